@@ -1,0 +1,80 @@
+"""Image in, image out: the corruptions of CVUSA-C and CVACT_val-C."""
+
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral
+from typing import TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+
+from pytest_cvgl.corruptions import blur, digital, noise, weather
+from pytest_cvgl.corruptions.frost_textures import Textures
+from pytest_cvgl.errors import OptionError, unknown_name
+from pytest_cvgl.images import Image, through_jpeg
+from pytest_cvgl.subsets import CATEGORIES, SEVERITIES
+
+Corruption: TypeAlias = Callable[[Image, int, Generator], Image]
+
+# Raise this whenever the pixels change by design: results of different versions do not compare.
+PROTOCOL_VERSION = 1
+PUBLISHED_JPEG_QUALITY = 75
+SMALLEST_SIDE = 32
+LARGEST_SIDE = 16_384
+
+_MODULES = {"weather": weather, "blur": blur, "noise": noise, "digital": digital}
+CORRUPTIONS: dict[str, Corruption] = {
+    **{
+        name: getattr(_MODULES[category], name)
+        for category, names in CATEGORIES.items()
+        for name in names
+    },
+    "glass_blur_full": blur.glass_blur_full,
+}
+
+
+def corrupt(
+    image: Image,
+    name: str,
+    severity: int,
+    *,
+    seed: int = 0,
+    jpeg_quality: int | None = None,
+    frost: Textures | None = None,
+) -> Image:
+    """Return a corrupted copy of an H×W×3 `uint8` RGB image.
+
+    The same seed gives the same pixels. The published sets were saved with `jpeg_quality=75`.
+    `frost` is a list of images to use in place of the procedural frost textures.
+    """
+    if name not in CORRUPTIONS:
+        raise unknown_name("corruption", name, CORRUPTIONS)
+    _check_whole_number("severity", severity, SEVERITIES[0], SEVERITIES[-1])
+    if jpeg_quality is not None:
+        _check_whole_number("jpeg_quality", jpeg_quality, 1, 100)
+    corruption = partial(weather.frost, textures=frost) if name == "frost" else CORRUPTIONS[name]
+    corrupted = corruption(_checked(image), int(severity), np.random.default_rng(seed))
+    return corrupted if jpeg_quality is None else through_jpeg(corrupted, int(jpeg_quality))
+
+
+def _check_whole_number(name: str, value: object, lowest: int, highest: int) -> None:
+    if not (isinstance(value, Integral) and lowest <= int(value) <= highest):
+        raise OptionError(f"{name} is a whole number from {lowest} to {highest}, not {value!r}.")
+
+
+def _checked(image: Image) -> Image:
+    if not isinstance(image, np.ndarray):
+        raise OptionError(f"Expected a NumPy array, not {type(image).__name__}: use np.asarray.")
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
+        raise OptionError(
+            f"Expected an H×W×3 uint8 RGB image, not {image.dtype} of shape {image.shape}. "
+            "Corrupt it before any scaling or change of layout."
+        )
+    height, width, _ = image.shape
+    if min(height, width) < SMALLEST_SIDE or max(height, width) > LARGEST_SIDE:
+        raise OptionError(
+            f"The image is {width}×{height}; each side must be from {SMALLEST_SIDE} to "
+            f"{LARGEST_SIDE:,} pixels. Resize it first."
+        )
+    # Numba would compile every kernel again for a strided or read-only array.
+    return np.require(image, requirements=["C", "W"])

@@ -1,0 +1,111 @@
+"""Sensor noise. Every channel of every pixel has its own draw."""
+
+from functools import cache
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import pdtr
+
+from pytest_cvgl.corruptions.filters import truncate
+from pytest_cvgl.corruptions.sampling import LEVELS, normal_field, normal_quantiles, random_levels
+from pytest_cvgl.images import Array, Image
+from pytest_cvgl.jit import kernel
+
+GAUSSIAN_DEVIATION = (0.08, 0.12, 0.18, 0.26, 0.38)
+SHOT_PHOTONS_AT_WHITE = (60, 25, 12, 5, 3)
+IMPULSE_SHARE = (0.03, 0.06, 0.09, 0.17, 0.27)
+SPECKLE_DEVIATION = (0.15, 0.20, 0.35, 0.45, 0.60)
+
+# Shot noise splits a random level into one of 64 columns and a height within it.
+_HEIGHT_BITS = 10
+_COLUMN_HEIGHT = 1 << _HEIGHT_BITS
+_COLUMNS = LEVELS // _COLUMN_HEIGHT
+
+
+def gaussian_noise(image: Image, severity: int, rng: Generator) -> Image:
+    shifts = _gaussian_shifts(GAUSSIAN_DEVIATION[severity - 1])
+    return _shift(image.ravel(), random_levels(rng, image.size), shifts).reshape(image.shape)
+
+
+@cache
+def _gaussian_shifts(deviation: float) -> Array:
+    return np.floor(normal_quantiles(0, 255 * deviation)).astype(np.int16)
+
+
+@kernel
+def _shift(values: Array, levels: Array, shifts: Array) -> Array:
+    out = np.empty_like(values)
+    for i in range(values.size):
+        out[i] = min(max(values[i] + shifts[levels[i]], 0), 255)
+    return out
+
+
+def speckle_noise(image: Image, severity: int, rng: Generator) -> Image:
+    gains = normal_quantiles(1, SPECKLE_DEVIATION[severity - 1])
+    return _scale(image.ravel(), random_levels(rng, image.size), gains).reshape(image.shape)
+
+
+@kernel
+def _scale(values: Array, levels: Array, gains: Array) -> Array:
+    out = np.empty_like(values)
+    for i in range(values.size):
+        out[i] = truncate(values[i] * gains[levels[i]])
+    return out
+
+
+def impulse_noise(image: Image, severity: int, rng: Generator) -> Image:
+    tail = round(IMPULSE_SHARE[severity - 1] / 2 * LEVELS)
+    black_below, white_from = np.uint16(tail), np.uint16(LEVELS - tail)
+    levels = random_levels(rng, image.size)
+    return _salt_and_pepper(image.ravel(), levels, black_below, white_from).reshape(image.shape)
+
+
+@kernel
+def _salt_and_pepper(
+    values: Array, levels: Array, black_below: np.uint16, white_from: np.uint16
+) -> Array:
+    out = np.empty_like(values)
+    for i in range(values.size):
+        kept = values[i]
+        out[i] = 0 if levels[i] < black_below else 255 if levels[i] >= white_from else kept
+    return out
+
+
+def shot_noise(image: Image, severity: int, rng: Generator) -> Image:
+    table = _poisson_aliases(SHOT_PHOTONS_AT_WHITE[severity - 1])
+    return _draw_aliased(image.ravel(), random_levels(rng, image.size), table).reshape(image.shape)
+
+
+@cache
+def _poisson_aliases(photons: int) -> Array:
+    """Walker's alias table for each input value: 64 KB, where an inverse CDF would take 16 MB.
+
+    An entry's top half is a height. Below it the output is byte 1, and from it on, byte 0.
+    """
+    counts = np.arange(_COLUMNS)
+    outputs = np.minimum(counts * 255 // photons, 255)
+    at_most = pdtr(counts, photons * np.arange(256)[:, None] / 255)
+    at_most[:, photons:] = 1
+    mass = np.diff(np.rint(at_most * LEVELS).astype(np.int64), prepend=0)
+
+    table = np.empty((256, _COLUMNS), np.uint32)
+    unfilled = np.ones(table.shape, bool)
+    value = np.arange(256)
+    for _ in range(_COLUMNS):
+        lightest = np.where(unfilled, mass, LEVELS + 1).argmin(axis=1)
+        heaviest = np.where(unfilled, mass, -1).argmax(axis=1)
+        height = mass[value, lightest]
+        table[value, lightest] = height << 16 | outputs[lightest] << 8 | outputs[heaviest]
+        mass[value, heaviest] -= _COLUMN_HEIGHT - height
+        unfilled[value, lightest] = False
+    return table.ravel()
+
+
+@kernel
+def _draw_aliased(values: Array, levels: Array, table: Array) -> Array:
+    out = np.empty_like(values)
+    for i in range(values.size):
+        entry = table[np.uint32(values[i] * _COLUMNS + (levels[i] >> _HEIGHT_BITS))]
+        below = (levels[i] & (_COLUMN_HEIGHT - 1)) < (entry >> 16)
+        out[i] = entry >> (8 * below)
+    return out
