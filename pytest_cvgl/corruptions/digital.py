@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from pytest_cvgl.corruptions.filters import GUARD, rows_of, truncate
+from pytest_cvgl.corruptions.filters import rows_of, truncate
 from pytest_cvgl.images import Array, Image, through_jpeg
 from pytest_cvgl.jit import kernel
 

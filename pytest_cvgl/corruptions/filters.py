@@ -6,7 +6,7 @@ from fractions import Fraction
 import cv2
 import numpy as np
 
-from pytest_cvgl.images import Array, Image
+from pytest_cvgl.images import Array
 from pytest_cvgl.jit import kernel
 
 # Added before truncating, so that rounding error cannot darken a flat area by a whole level.

@@ -38,7 +38,7 @@ def random_window(
     textures: Textures, height: int, width: int, rng: Generator
 ) -> tuple[Image, int, int]:
     """Part of an enlarged texture, and the row and column in it where the window starts."""
-    texture = textures[rng.integers(len(textures))]
+    texture = textures[int(rng.integers(len(textures)))]
     missing_rows = max(0, -(-height // ENLARGEMENT) - texture.shape[0])
     missing_columns = max(0, -(-width // ENLARGEMENT) - texture.shape[1])
     if missing_rows or missing_columns:

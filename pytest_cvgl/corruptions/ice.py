@@ -67,12 +67,19 @@ def _with_band_rms(spectrum: Array, band: Array, kind: Kind) -> Array:
 
 
 def _with_tones(luma: Array, kind: Kind) -> Array:
+    """Meet the three percentiles, on the curve between them that best meets the deviation."""
     low, middle, high = np.percentile(luma[::2, ::2], (1, 50, 99))
     dark, median, light = kind.luma_percentiles
-    slope = np.where(
-        luma < middle, (median - dark) / (middle - low), (light - median) / (high - middle)
-    )
-    return np.asarray(np.clip(median + (luma - middle) * slope, 0, 255), np.float32)
+    tone = np.clip((luma - middle) / np.where(luma < middle, middle - low, high - middle), -2, 2)
+
+    def curve(values: Array, bend: float) -> Array:
+        bent = values * (1 + bend) / (1 + bend * abs(values))
+        return np.asarray(median + bent * np.where(values < 0, median - dark, light - median))
+
+    deviation = np.linalg.norm(kind.band_rms)
+    bends = np.linspace(-0.2, 1, 25)
+    bend = min(bends, key=lambda bend: abs(curve(tone[::5, ::5], bend).std() - deviation))
+    return np.clip(curve(tone, bend), 0, 255).astype(np.float32)
 
 
 def _smooth_noise(shape: tuple[int, int], sigma: float, rng: Generator) -> Array:
@@ -122,10 +129,10 @@ def _needles(shape: tuple[int, int], rng: Generator) -> Array:
 
 
 def _grain(shape: tuple[int, int], rng: Generator) -> Array:
-    strength = np.exp(0.32 * _smooth_noise(shape, 10, rng))
+    strength = np.exp(0.24 * _smooth_noise(shape, 10, rng))
     crystals = _fronds(shape, 900, 12, 4, rng)
     return np.asarray(
-        (crystals - crystals.mean() + 0.6 * _smooth_noise(shape, 0.6, rng)) * strength
+        (crystals - crystals.mean() + 0.75 * _smooth_noise(shape, 0.6, rng)) * strength
     )
 
 

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from scipy.special import pdtr
 
 from pytest_cvgl.corruptions.filters import truncate
-from pytest_cvgl.corruptions.sampling import LEVELS, normal_field, normal_quantiles, random_levels
+from pytest_cvgl.corruptions.sampling import LEVELS, normal_quantiles, random_levels
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import kernel
 

@@ -1,7 +1,6 @@
 """Snow, frost, fog, brightness and spatter."""
 
 from fractions import Fraction
-from functools import cache
 
 import cv2
 import numpy as np
@@ -93,7 +92,7 @@ def _whiten(values: Array, flakes: Array, scene_weight: np.float32) -> Array:
 
 def frost(image: Image, severity: int, rng: Generator, textures: Textures | None = None) -> Image:
     scene_weight, texture_weight = map(np.float32, FROST[severity - 1])
-    window = random_window(textures or procedural_textures(), *image.shape[:2], rng)
+    window = random_window(textures or procedural_textures(), image.shape[0], image.shape[1], rng)
     return _blend(rows_of(image), scene_weight, *window, texture_weight).reshape(image.shape)
 
 
@@ -113,7 +112,7 @@ def fog(image: Image, severity: int, rng: Generator) -> Image:
     strength, decay = FOG[severity - 1]
     brightest = int(image.max()) / 255
     scale = brightest / (brightest + strength)
-    density = np.ascontiguousarray(plasma(*image.shape[:2], decay, rng))
+    density = np.ascontiguousarray(plasma(image.shape[0], image.shape[1], decay, rng))
     veil = np.float32(255 * strength * scale)
     return _veil(image.ravel(), np.float32(scale), density.ravel(), veil).reshape(image.shape)
 
@@ -146,7 +145,7 @@ def _brighten(values: Array, lift: np.float32) -> Array:
 
 def spatter(image: Image, severity: int, rng: Generator) -> Image:
     mean, deviation, sigma, threshold, water_gain = SPATTER[severity - 1]
-    field = gaussian_blur(normal_field(rng, *image.shape[:2], mean, deviation), sigma)
+    field = gaussian_blur(normal_field(rng, image.shape[0], image.shape[1], mean, deviation), sigma)
     liquid = _keep_from(field, np.float32(threshold))
     if water_gain is None:
         cover = gaussian_blur(cv2.threshold(liquid, 0, 1, cv2.THRESH_BINARY)[1], 1.5)

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.pictures import psnr, scene
 
 from pytest_cvgl import OptionError, corrupt
 from pytest_cvgl.corruptions import CORRUPTIONS
+from support.pictures import psnr, scene
 
 each_corruption = pytest.mark.parametrize("name", CORRUPTIONS)
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from scipy import stats
-from support import formulas
-from support.pictures import difference, scene
 
 from pytest_cvgl import corrupt
 from pytest_cvgl.corruptions import plasma, weather
 from pytest_cvgl.corruptions.frost_textures import procedural_textures
+from support import formulas
+from support.pictures import difference, scene
 
 each_severity = pytest.mark.parametrize("severity", [1, 2, 3, 4, 5])
 NOISES = ["gaussian_noise", "shot_noise", "impulse_noise", "speckle_noise"]

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from support.pictures import difference, psnr
 
 from pytest_cvgl import corrupt
 from pytest_cvgl.corruptions import blur
 from pytest_cvgl.images import read_image, through_jpeg
+from support.pictures import difference, psnr
 
 MOTION_ANGLES = {
     "0000002": [24.15, -42.98, -8.92, 6.84, 30.08],
