@@ -50,10 +50,13 @@ def decode_image(data: bytes, origin: Path) -> Image:
 
 
 def _ends_early(image: Image, jpeg: bytes) -> bool:
-    """OpenCV fills what a JPEG lacks with grey. A strict decoder tells that from real grey."""
+    """OpenCV fills what a JPEG lacks with grey, and reads a tail of zeros as stripes.
+
+    Sound files can show either sign too, so a strict decoder has the last word.
+    """
     height, width, _ = image.shape
     corners = image[:: max(height - 1, 1), :: max(width - 1, 1)]
-    if (corners == 128).all(axis=2).any():
+    if (corners == 128).all(axis=2).any() or not jpeg.endswith(b"\xff\xd9"):
         try:
             simplejpeg.decode_jpeg(jpeg, strict=True)
         except ValueError:

@@ -1,7 +1,22 @@
+import importlib
 import os
+import pkgutil
 from pathlib import Path
 
+import numba
 import pytest
+import torch
+
+import pytest_cvgl
+from support.layouts import write_cvusa
+
+# Resolved at import, before any test changes the working directory.
+REFERENCE_DIR = Path(os.environ.get("CVGL_REFERENCE_DIR", "")).resolve()
+
+# pytester forgets the modules that a run imported, and compiled ones cannot be imported twice.
+for module in pkgutil.walk_packages(pytest_cvgl.__path__, "pytest_cvgl."):
+    importlib.import_module(module.name)
+numba.njit(lambda: None)()  # Numba imports most of itself on first use
 
 
 @pytest.fixture(scope="session")
@@ -12,5 +27,25 @@ def reference_dir():
     return REFERENCE_DIR
 
 
-# Resolved at import, before any test changes the working directory.
-REFERENCE_DIR = Path(os.environ.get("CVGL_REFERENCE_DIR", "")).resolve()
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CVGL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("CVGL_DATA", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_root(tmp_path_factory):
+    """24 small pairs in CVUSA's layout. Tests must leave it as it is."""
+    return write_cvusa(tmp_path_factory.mktemp("tiny"), 24)
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_root):
+    return pytest_cvgl.open_dataset("cvusa", tiny_root)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")

@@ -1,0 +1,82 @@
+"""Index files in, plain records out."""
+
+import inspect
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pytest_cvgl.arguments import as_path, bind_arguments
+from pytest_cvgl.corruptions.frost_textures import photographed_textures
+from pytest_cvgl.datasets.index_files import SYNTHETIC_MARK
+from pytest_cvgl.datasets.presence import with_files_checked
+from pytest_cvgl.datasets.published import open_published
+from pytest_cvgl.datasets.records import Dataset
+from pytest_cvgl.errors import DataError, OptionError, unknown_name
+from pytest_cvgl.lookup import find, registered
+
+# A reader is `(path, split, **its_own_arguments) -> Dataset`; a generated set has no `path`.
+READERS = {
+    "demo": f"{__name__}.demo:demo",
+    "demo-vigor": f"{__name__}.demo:demo_vigor",
+    "cvusa": f"{__name__}.cvusa:read",
+    "cvact-val": f"{__name__}.cvact:read_val",
+    "cvact-test": f"{__name__}.cvact:read_test",
+    "vigor-same": f"{__name__}.vigor:read_same_area",
+    "vigor-cross": f"{__name__}.vigor:read_cross_area",
+    "robotcar": f"{__name__}.robotcar:read",
+    "csv": f"{__name__}.manifest:read",
+}
+
+
+def open_dataset(
+    name: str, path: str | Path | None = None, split: str = "test", **args: Any
+) -> Dataset:
+    """Read a dataset's index and check that every file is there.
+
+    `args` are those of `--cvgl-data-arg`: the reader's own, and `frost`, `corrupted`, `missing`.
+    """
+    reader = find("dataset", name, READERS | registered("dataset"))
+    parameters = inspect.signature(reader).parameters
+    own = [key for key in parameters if key not in ("path", "split")]
+    common = list(inspect.signature(_finish).parameters)[1:]
+    for key in args:
+        if key not in own + common:
+            raise unknown_name("data argument", key, [*own, *common, "split"])
+    own_args = {key: args[key] for key in own if key in args}
+    common_args = {key: args[key] for key in args if key not in own}
+    own_args = bind_arguments(reader, own_args, "data", supplied=("path", "split"))
+    common_args = bind_arguments(_finish, common_args, "data", supplied=("dataset",))
+
+    if "path" in parameters:
+        own_args["path"] = _existing(name, path)
+    elif path:
+        raise OptionError(f"{name} is generated and takes no path. Write --cvgl-data={name}.")
+    dataset = reader(split=split, **own_args)
+    marked = "path" in own_args and (own_args["path"] / SYNTHETIC_MARK).exists()
+    dataset = replace(dataset, name=name, split=split, synthetic=dataset.synthetic or marked)
+    return _finish(dataset, **common_args)
+
+
+def _existing(name: str, path: str | Path | None) -> Path:
+    if not path:
+        raise OptionError(f"Say where the data is: --cvgl-data={name}=PATH.")
+    location = as_path(path).absolute()
+    if not location.exists():
+        raise DataError(f"{location} does not exist. Give the path of your copy of {name}.")
+    return location
+
+
+def _finish(
+    dataset: Dataset,
+    frost: Path | None = None,
+    corrupted: Path | None = None,
+    missing: Literal["fail", "skip"] = "fail",
+) -> Dataset:
+    if frost and corrupted:
+        raise OptionError("corrupted= has its own frost, so frost= would be unused. Drop one.")
+    dataset = with_files_checked(dataset, skip_missing=missing == "skip")
+    return replace(
+        dataset,
+        frost=photographed_textures(frost) if frost else None,
+        published=open_published(corrupted.absolute(), dataset.queries) if corrupted else None,
+    )

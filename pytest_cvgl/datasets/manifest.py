@@ -1,0 +1,180 @@
+"""A team's own data, from one CSV manifest."""
+
+import csv
+import io
+import math
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from pytest_cvgl.datasets.index_files import locate, read_text
+from pytest_cvgl.datasets.records import Dataset, Position, Query, Tile
+from pytest_cvgl.errors import DataError
+from pytest_cvgl.geometry import Point, on_earth
+from pytest_cvgl.tasks import RETRIEVAL, TASKS
+
+COLUMNS = (
+    *("ground", "aerial", "x", "y", "metres_per_pixel", "group", "split"),
+    *("latitude", "longitude", "aerial_latitude", "aerial_longitude"),
+)
+SPELLINGS = {
+    "meters_per_pixel": "metres_per_pixel",
+    **{
+        prefix + short: prefix + full
+        for prefix in ("", "aerial_")
+        for short, full in (("lat", "latitude"), ("lon", "longitude"), ("lng", "longitude"))
+    },
+}
+TOGETHER = {
+    "x": ("y", "metres_per_pixel"),
+    "y": ("x",),
+    "latitude": ("longitude",),
+    "longitude": ("latitude",),
+    "aerial_latitude": ("aerial_longitude", "latitude"),
+    "aerial_longitude": ("aerial_latitude",),
+}
+
+
+@dataclass(frozen=True)
+class _Row:
+    manifest: Path
+    line: int
+    cells: dict[str, str]
+
+    def error(self, problem: str) -> DataError:
+        return DataError(f"{self.manifest}, line {self.line}: {problem}")
+
+    def text(self, column: str) -> str:
+        if not self.cells[column]:
+            raise self.error(f"{column} is empty. Fill it in, or remove the row.")
+        return self.cells[column]
+
+    def file(self, column: str) -> tuple[str, Path]:
+        name = self.text(column).replace("\\", "/")
+        return posixpath.normpath(name), self.manifest.parent / name
+
+    def number(self, column: str) -> float:
+        text = self.text(column)
+        if column in ("x", "y") and re.fullmatch(r"[1-9]\d?,\d{3}", text):
+            raise self.error(f"{column} is {text}, which could mean thousands. Use a point.")
+        try:
+            value = float(text.replace(",", ".").replace("−", "-"))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise self.error(f"{column} is {text!r}. Write a plain number, such as 12.5.")
+        return value
+
+    def point(self, prefix: str) -> Point | None:
+        if f"{prefix}latitude" not in self.cells:
+            return None
+        try:
+            return on_earth(self.number(f"{prefix}latitude"), self.number(f"{prefix}longitude"))
+        except ValueError as error:
+            raise self.error(f"{error}. Write degrees, latitude first.") from None
+
+
+def read(path: Path, split: str) -> Dataset:
+    if path.is_dir():
+        path = locate(path, ["manifest.csv"], "Name the manifest: --cvgl-data=csv=FILE.")
+    rows = list(_rows(path))
+    if rows and "split" in rows[0].cells:
+        splits = sorted({row.text("split").lower() for row in rows})
+        rows = [row for row in rows if row.cells["split"].lower() == split.lower()]
+        if not rows:
+            raise DataError(
+                f"{path} has no row whose split is {split}, only {', '.join(splits)}. "
+                "Choose one with --cvgl-data-arg split=NAME."
+            )
+
+    gallery: dict[str, Tile] = {}
+    for row in rows:
+        tile = _tile(row)
+        first = gallery.setdefault(tile.id, tile)
+        if (first.point, first.metres_per_pixel) != (tile.point, tile.metres_per_pixel):
+            raise row.error(f"{tile.id} has another scale or centre on an earlier line.")
+    # A row without a ground image adds a distractor to the gallery.
+    queries = [_query(row) for row in rows if row.cells["ground"]]
+    positions = [position for query in queries for position in query.positions]
+    if positions and all(max(abs(at.x), abs(at.y)) <= 1 for at in positions):
+        raise DataError(f"{path}: x and y look like fractions. Give pixels from the top left.")
+    tasks = TASKS if positions else (RETRIEVAL,)
+    return Dataset(queries, list(gallery.values()), tasks)
+
+
+def _tile(row: _Row) -> Tile:
+    needs_scale = row.cells.get("metres_per_pixel") or ("x" in row.cells and row.cells["ground"])
+    scale = row.number("metres_per_pixel") if needs_scale else None
+    if scale is not None and scale <= 0:
+        raise row.error(f"metres_per_pixel is {scale}. It must be above zero.")
+    return Tile(*row.file("aerial"), row.point("aerial_"), scale)
+
+
+def _query(row: _Row) -> Query:
+    tile, _ = row.file("aerial")
+    return Query(
+        *row.file("ground"),
+        tile,
+        row.point(""),
+        row.text("group") if "group" in row.cells else None,
+        (Position(tile, row.number("x"), row.number("y")),) if "x" in row.cells else (),
+        extra={name: value for name, value in row.cells.items() if name and name not in COLUMNS},
+    )
+
+
+def _rows(path: Path) -> Iterator[_Row]:
+    lines = io.StringIO(read_text(path)).readlines()
+    start, delimiter, header = _find_header(path, lines)
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        for listed in reader:
+            cells = [cell.strip() for cell in listed]
+            row = _Row(path, start + reader.line_num, dict.fromkeys(header, ""))
+            if any(cells[len(header) :]):
+                raise row.error(
+                    f"{len(cells)} cells under {len(header)} columns. Put quotes around a value "
+                    f"that contains {delimiter!r}."
+                )
+            if any(cells):
+                row.cells.update(zip(header, cells, strict=False))
+                yield row
+    except csv.Error as error:
+        raise DataError(f"{path}, line {start + reader.line_num}: {error}. Check quotes.") from None
+
+
+def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+    """The header's line number, delimiter and column names. Titles above it are passed over."""
+    for number, line in enumerate(lines[:20], 1):
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            header = [_column_name(cell) for cell in cells]
+            if {"ground", "aerial"} <= set(header):
+                _check_header(path, header)
+                return number, delimiter, header
+    raise DataError(
+        f"{path} has no header with the columns ground and aerial. Optional ones: "
+        f"{', '.join(COLUMNS[2:])}."
+    )
+
+
+def _column_name(cell: str) -> str:
+    """A known column's own name, however it is spelled. Other columns keep theirs."""
+    plain = re.sub(r"[\s_-]+", "_", cell.strip().lower())
+    plain = SPELLINGS.get(plain, plain)
+    return plain if plain in COLUMNS else cell.strip()
+
+
+def _check_header(path: Path, header: list[str]) -> None:
+    for name in filter(None, header):
+        if header.count(name) > 1:
+            raise DataError(f"{path} has the column {name} twice. Remove one.")
+        # A mistyped column would reach the model as an extra, and could hand it the truth.
+        absent = [column for column in COLUMNS if column not in header]
+        if name not in COLUMNS and (near := get_close_matches(name.lower(), absent, 1, 0.88)):
+            raise DataError(f"{path} has a column {name!r}. Did you mean {near[0]}? Rename it.")
+        for partner in TOGETHER.get(name, ()):
+            if partner not in header:
+                raise DataError(f"{path} has the column {name}, so it needs {partner} too.")

@@ -1,0 +1,114 @@
+"""Checking, before any inference, that every file of a dataset is there."""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from pytest_cvgl.datasets.records import Dataset, Query, Tile
+from pytest_cvgl.errors import DataError
+from pytest_cvgl.subsets import abbreviate
+
+Record = TypeVar("Record", Query, Tile)
+
+
+class FileFinder:
+    """Lists each folder once: on a network disk that is far quicker than asking for each file."""
+
+    def __init__(self) -> None:
+        self._listings: dict[str, tuple[set[str], dict[str, str]]] = {}
+
+    def find(self, path: Path) -> Path | None:
+        """The file as the disk spells it, which may differ in its extension's case or accents."""
+        folder, _, name = str(path).rpartition(os.sep)
+        if folder not in self._listings:
+            self._listings[folder] = _list_files(path.parent), {}
+        names, by_plain_name = self._listings[folder]
+        if name in names:
+            return path
+        if not by_plain_name:
+            by_plain_name.update((_plain(other), other) for other in sorted(names))
+        if spelled := by_plain_name.get(_plain(name)):
+            return path.with_name(spelled)
+        return path if path.is_file() else None  # some disks ignore case altogether
+
+
+def _list_files(folder: Path) -> set[str]:
+    try:
+        with os.scandir(folder) as entries:
+            return {entry.name for entry in entries if entry.is_file()}
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+    except OSError as error:
+        raise DataError(f"Cannot list {folder}: {error.strerror}.") from error
+
+
+def _plain(name: str) -> str:
+    stem, _, extension = unicodedata.normalize("NFC", name).rpartition(".")
+    return f"{stem}.{extension.lower()}"
+
+
+def missing_files(missing: Iterable[Path], total: int, advice: str) -> DataError:
+    paths = list(missing)
+    examples = "".join(f"\n  {path}" for path in paths[:3])
+    return DataError(f"{len(paths):,} of {total:,} files are missing, such as:{examples}\n{advice}")
+
+
+def with_files_checked(dataset: Dataset, skip_missing: bool) -> Dataset:
+    _check_ids(dataset)
+    finder = FileFinder()
+    missing: list[Path] = []
+
+    def present(records: Iterable[Record]) -> list[Record]:
+        kept = []
+        for record in records:
+            path = finder.find(record.path)
+            if path is None:
+                missing.append(record.path)
+            else:
+                kept.append(record if path is record.path else record._replace(path=path))
+        return kept
+
+    queries, gallery = present(dataset.queries), present(dataset.gallery)
+    if missing:
+        queries = _without_absent_tiles(queries, {tile.id for tile in gallery})
+        if not (skip_missing and queries):
+            raise missing_files(
+                missing,
+                len(dataset.queries) + len(dataset.gallery),
+                "Unpack the download again. To score what is there, as a partial result that "
+                "does not compare with others, add --cvgl-data-arg missing=skip.",
+            )
+    return replace(dataset, queries=queries, gallery=gallery, skipped_files=len(missing))
+
+
+def _without_absent_tiles(queries: Iterable[Query], tiles: set[str]) -> list[Query]:
+    return [
+        query._replace(
+            overlapping=tuple(tile for tile in query.overlapping if tile in tiles),
+            nearby=tuple(tile for tile in query.nearby if tile in tiles),
+        )
+        for query in queries
+        if query.tile in tiles and all(position.tile in tiles for position in query.positions)
+    ]
+
+
+def _check_ids(dataset: Dataset) -> None:
+    if not dataset.queries:
+        raise DataError(f"The index of {dataset.name} lists no ground image. Restore the file.")
+    for kind, records in (("ground image", dataset.queries), ("tile", dataset.gallery)):
+        counts = Counter(record.id for record in records)
+        if repeated := [name for name, count in counts.items() if count > 1]:
+            raise DataError(
+                f"The index of {dataset.name} lists a {kind} more than once: "
+                f"{abbreviate(repeated)}. Remove the repeated lines."
+            )
+    used = {tile for query in dataset.queries for tile in (query.tile, *query.overlapping)}
+    if unlisted := sorted(used - dataset.tile_index.keys()):
+        raise DataError(
+            f"The labels of {dataset.name} name tiles that its gallery does not list: "
+            f"{abbreviate(unlisted, 2)}. Take labels and tile lists from the same download."
+        )

@@ -1,0 +1,136 @@
+"""Oxford RobotCar with Xia et al.'s splits: localization in patches cut from one large map."""
+
+import math
+import threading
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import cv2
+import numpy as np
+from filelock import FileLock
+
+from pytest_cvgl.datasets.index_files import for_split, locate, parse_lines
+from pytest_cvgl.datasets.records import Dataset, Position, Query, Tile
+from pytest_cvgl.errors import DataError
+from pytest_cvgl.images import Image, read_bytes
+from pytest_cvgl.storage import cache_folder, digest, replacing
+from pytest_cvgl.tasks import LOCALIZATION
+
+METRES_PER_PIXEL = 0.0924
+PATCH_SIDE = 800
+GRID = 400
+TURNING_MARGIN = 200
+MAP_SIZE = (17_000, 20_000)
+# index files, their joined headings, official size
+SPLITS = {
+    "test": (("test1_j.txt", "test2_j.txt", "test3_j.txt"), "test_yaw.npy", 5_089),
+    "val": (("validation.txt",), "val_yaw.npy", 1_698),
+    "train": (("training.txt",), "train_yaw.npy", 17_067),
+}
+ADVICE = "Point at the folder that holds the traversals, Oxford_split/ and satellite_map_new.png."
+
+
+def read(path: Path, split: str, up: Literal["heading", "north"] = "heading") -> Dataset:
+    index_names, yaw_name, official = for_split(SPLITS, split)
+
+    def split_file(name: str) -> Path:
+        return locate(path, [f"Oxford_split/{name}", name], ADVICE)
+
+    expected = "a ground path, an aerial path, an easting and a northing"
+    frames = [
+        frame for name in index_names for frame in parse_lines(split_file(name), _parse, expected)
+    ]
+    turns = _headings(split_file(yaw_name), len(frames)) if up == "heading" else [0.0] * len(frames)
+    city_map = CityMap(locate(path, ["satellite_map_new.png"], ADVICE))
+
+    queries, patches = [], []
+    for (name, column, row), turn in zip(frames, turns, strict=True):
+        left, top = (GRID * ((at - GRID // 2) // GRID) for at in (column, row))
+        x, y = _turned(column - left, row - top, turn)
+        cut = partial(city_map.patch, left, top, turn)
+        patches.append(Tile(name, city_map.path, metres_per_pixel=METRES_PER_PIXEL, cut=cut))
+        traversal, positions = name.partition("/")[0], (Position(name, x, y),)
+        queries.append(Query(name, path / name, name, group=traversal, positions=positions))
+    return Dataset(queries, patches, (LOCALIZATION,), {"up": up}, official)
+
+
+def _parse(line: str) -> tuple[str, int, int]:
+    """The ground image, and the map pixel under the camera by the fit to five control points."""
+    ground, _, easting, northing = line.split()
+    east, north = float(easting) - 620_000, float(northing) - 5_735_000
+    column = 7072.543813 + 10.798207486 * east + 0.257366465 * north
+    row = 13992.389754 + 0.258064948 * east - 10.826331958 * north
+    if not (0 <= column < MAP_SIZE[0] and 0 <= row < MAP_SIZE[1]):
+        raise ValueError("off the map")
+    return ground, round(column), round(row)
+
+
+def _headings(path: Path, count: int) -> Sequence[float]:
+    """Degrees clockwise from north."""
+    try:
+        yaw = np.load(path).ravel()
+    except (OSError, ValueError, EOFError) as error:
+        raise DataError(f"{path} is not a NumPy array. Restore it from the download.") from error
+    if len(yaw) != count:
+        raise DataError(
+            f"{path} has {len(yaw):,} headings for {count:,} lines, and matches them by order. "
+            "Restore the split files; missing=skip leaves out absent images."
+        )
+    return [math.degrees(angle) - 90 for angle in yaw.tolist()]
+
+
+def _turned(x: float, y: float, degrees: float) -> tuple[float, float]:
+    """Where a point of a patch goes when the patch is turned anticlockwise about its centre."""
+    centre = PATCH_SIDE / 2
+    offset = complex(x - centre, y - centre) * np.exp(-1j * math.radians(degrees))
+    return centre + float(offset.real), centre + float(offset.imag)
+
+
+class CityMap:
+    """A gigabyte of pixels: decoded once for each machine, then mapped from the cache."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._pixels: Image | None = None
+        self._lock = threading.Lock()
+
+    def patch(self, left: int, top: int, degrees: float) -> Image:
+        pixels = self._load()
+        first_column, first_row = max(left - TURNING_MARGIN, 0), max(top - TURNING_MARGIN, 0)
+        reach = PATCH_SIDE + TURNING_MARGIN
+        around = np.ascontiguousarray(pixels[first_row : top + reach, first_column : left + reach])
+        shift = np.array([left - first_column, top - first_row])
+        turn = cv2.getRotationMatrix2D((shift + PATCH_SIDE / 2).tolist(), degrees, 1)
+        turn[:, 2] -= shift
+        return cv2.warpAffine(around, turn, (PATCH_SIDE, PATCH_SIDE))
+
+    def _load(self) -> Image:
+        with self._lock:
+            if self._pixels is None:
+                self._pixels = np.load(self._decoded(), mmap_mode="r")
+            return self._pixels
+
+    def _decoded(self) -> Path:
+        status = self.path.stat()
+        folder = cache_folder() / "robotcar" / digest(self.path.resolve())
+        decoded = folder / f"{status.st_size}-{status.st_mtime_ns}.npy"
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            if not decoded.exists():
+                for outdated in folder.glob("*.npy"):
+                    outdated.unlink()
+                with replacing(decoded) as temporary:
+                    np.save(temporary, self._decode())
+        return decoded
+
+    def _decode(self) -> Image:
+        data = np.frombuffer(read_bytes(self.path), np.uint8)
+        pixels = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB) if data.size else None
+        if pixels is None or pixels.shape[1::-1] != MAP_SIZE:
+            raise DataError(
+                f"{self.path} is not the whole {MAP_SIZE[0]}×{MAP_SIZE[1]} map that the "
+                "positions refer to. Restore it from the download."
+            )
+        return pixels

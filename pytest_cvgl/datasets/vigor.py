@@ -1,0 +1,146 @@
+"""VIGOR, same-area and cross-area, with the original or SliceMatch's corrected labels."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from pytest_cvgl.datasets.index_files import for_split, locate, not_found, parse_lines
+from pytest_cvgl.datasets.records import Dataset, Position, Query, Tile
+from pytest_cvgl.errors import DataError, OptionError, unknown_name
+from pytest_cvgl.geometry import Point, on_earth
+from pytest_cvgl.tasks import TASKS
+
+Labels: TypeAlias = Literal["original", "corrected"]
+Pairs: TypeAlias = Literal["positives", "pos+semi-pos"]
+
+TILE_SIDE = 640
+ORIGINAL_METRES_PER_PIXEL = 0.114
+CORRECTED_METRES_PER_PIXEL = {
+    "NewYork": 0.113248,
+    "Seattle": 0.100817,
+    "SanFrancisco": 0.118141,
+    "Chicago": 0.111262,
+}
+# The label file, and its official length in each city of the split.
+SAME_AREA = {
+    "test": (
+        "same_area_balanced_test",
+        {"NewYork": 13_884, "Seattle": 11_875, "SanFrancisco": 14_107, "Chicago": 12_739},
+    ),
+    "train": (
+        "same_area_balanced_train",
+        {"NewYork": 13_885, "Seattle": 11_876, "SanFrancisco": 14_108, "Chicago": 12_740},
+    ),
+}
+CROSS_AREA = {
+    "test": ("pano_label_balanced", {"SanFrancisco": 28_215, "Chicago": 25_479}),
+    "train": ("pano_label_balanced", {"NewYork": 27_769, "Seattle": 23_751}),
+}
+LABEL_FOLDERS: dict[str, Labels] = {
+    "splits": "original",
+    "splits__corrected": "corrected",
+    "splits_new": "corrected",
+}
+ADVICE = "Point at the folder that holds the cities and splits/; cities= narrows to those you have."
+
+
+def _read(
+    splits: dict[str, tuple[str, dict[str, int]]],
+    path: Path,
+    split: str,
+    cities: Sequence[str] = (),
+    labels: Labels | None = None,
+    pairs: Pairs = "positives",
+) -> Dataset:
+    label_file, official = for_split(splits, split)
+    for name in cities:
+        if name not in official:
+            raise unknown_name("city of this split", name, official)
+    chosen = [city for city in official if city in cities or not cities]
+    folder, labels = _choose_labels(path, labels)
+
+    queries: list[Query] = []
+    gallery: list[Tile] = []
+    for name in chosen:
+        city = _City(path, name, labels, positions=1 if pairs == "positives" else 4)
+        tile_lists = [f"{place}/{name}/satellite_list.txt" for place in (folder, "splits")]
+        label_files = [f"{folder}/{name}/{label_file}{end}.txt" for end in ("__corrected", "")]
+        labelled = locate(path, label_files, ADVICE)
+        if labelled.stem.endswith("__corrected") and labels == "original":
+            raise DataError(f"{labelled} holds corrected labels. Move it to splits__corrected/.")
+        gallery += city.tiles(locate(path, tile_lists, ADVICE))
+        queries += city.queries(labelled)
+    protocol = {"labels": labels, "cities": ",".join(chosen), "pairs": pairs}
+    return Dataset(queries, gallery, TASKS, protocol, sum(official[city] for city in chosen))
+
+
+read_same_area = partial(_read, SAME_AREA)
+read_cross_area = partial(_read, CROSS_AREA)
+
+
+def _choose_labels(root: Path, wanted: Labels | None) -> tuple[str, Labels]:
+    present = {
+        kind: folder
+        for folder, kind in reversed(LABEL_FOLDERS.items())
+        if any((root / folder).glob("*/*balanced*.txt"))
+    }
+    if wanted is None and len(present) > 1:
+        raise OptionError(
+            f"{root} has both of VIGOR's label sets, whose errors do not compare. Choose with "
+            "--cvgl-data-arg labels=corrected or labels=original."
+        )
+    wanted = wanted or next(iter(present), None)
+    if wanted is None or wanted not in present:
+        folders = [name for name, kind in LABEL_FOLDERS.items() if wanted in (None, kind)]
+        raise not_found(root, [f"{name}/<City>/*balanced*.txt" for name in folders], ADVICE)
+    return present[wanted], wanted
+
+
+@dataclass(frozen=True)
+class _City:
+    root: Path
+    name: str
+    labels: Labels
+    positions: int
+
+    def tiles(self, index: Path) -> list[Tile]:
+        folder = locate(self.root, [f"{self.name}/satellite", f"satellite/{self.name}"], ADVICE)
+        corrected = self.labels == "corrected"
+        scale = CORRECTED_METRES_PER_PIXEL[self.name] if corrected else ORIGINAL_METRES_PER_PIXEL
+
+        def parse(name: str) -> Tile:
+            centre = _point(name.rpartition(".")[0].split("_")[1:])
+            return Tile(name, folder / name, centre, scale, (TILE_SIDE, TILE_SIDE))
+
+        return list(parse_lines(index, parse, "satellite_<latitude>_<longitude>.png"))
+
+    def queries(self, index: Path) -> list[Query]:
+        folder = locate(self.root, [f"{self.name}/panorama", f"ground/{self.name}"], ADVICE)
+
+        def parse(line: str) -> Query:
+            name, *fields = line.split()
+            if len(fields) != 12:
+                raise ValueError(line)
+            tiles = fields[::3]
+            positions = [_position(*fields[3 * n : 3 * n + 3]) for n in range(self.positions)]
+            camera = _point(name.split(",")[1:3])
+            return Query(
+                name, folder / name, tiles[0], camera, self.name, tuple(positions), tuple(tiles[1:])
+            )
+
+        return list(parse_lines(index, parse, "a panorama, then four tiles with two offsets each"))
+
+
+def _position(tile: str, south: str, west: str) -> Position:
+    x, y = TILE_SIDE / 2 - float(west), TILE_SIDE / 2 + float(south)
+    if not math.isfinite(x + y):
+        raise ValueError(tile)
+    return Position(tile, x, y)
+
+
+def _point(coordinates: Sequence[str]) -> Point:
+    latitude, longitude = coordinates
+    return on_earth(float(latitude), float(longitude))

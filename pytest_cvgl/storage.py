@@ -1,0 +1,39 @@
+"""Where generated files go, and how they get there whole."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def cache_folder() -> Path:
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pytest-cvgl")
+    return Path(os.environ.get("CVGL_CACHE_DIR") or usual).expanduser().absolute()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` on success, so no reader sees half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
+
+
+def digest(*parts: object) -> str:
+    """A 128-bit hash that is the same in every process. Parts other than bytes count as text."""
+    hasher = hashlib.sha256()
+    for part in parts:
+        hasher.update(part if isinstance(part, bytes | memoryview) else str(part).encode())
+        hasher.update(b"\0")
+    return hasher.hexdigest()[:32]
