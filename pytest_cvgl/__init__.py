@@ -1,3 +1,17 @@
+"""Gate cross-view geo-localization models on their robustness to image corruptions.
+
+pytest imports this package in every run, so its names load on first use: `__init__.pyi` lists
+them, for type checkers and for `lazy_loader` alike.
+
+PYTEST_DONT_REWRITE, or pytest would warn a script that imports it before `pytest.main`.
+"""
+
 __version__ = "0.1.0"
-from pytest_cvgl.corruptions import corrupt
-from pytest_cvgl.errors import *
+
+
+def __getattr__(name: str) -> object:
+    import lazy_loader
+
+    find, _, public = lazy_loader.attach_stub(__name__, __file__)
+    value = globals()[name] = public if name == "__all__" else find(name)
+    return value

@@ -1,0 +1,29 @@
+from .adapter import LocalizationModel as LocalizationModel
+from .adapter import Meta as Meta
+from .adapter import PairMeta as PairMeta
+from .adapter import RetrievalModel as RetrievalModel
+from .corruptions import corrupt as corrupt
+from .datasets import open_dataset as open_dataset
+from .datasets.records import Dataset as Dataset
+from .datasets.records import Position as Position
+from .datasets.records import Query as Query
+from .datasets.records import Tile as Tile
+from .errors import CvglError as CvglError
+from .errors import DataError as DataError
+from .errors import ModelError as ModelError
+from .errors import NotMeasuredError as NotMeasuredError
+from .errors import OptionError as OptionError
+from .gates.asserts import assert_error_below as assert_error_below
+from .gates.asserts import assert_localized_within as assert_localized_within
+from .gates.asserts import assert_rce_below as assert_rce_below
+from .gates.asserts import assert_recall_above as assert_recall_above
+from .geometry import on_earth as on_earth
+from .results.file import load_results as load_results
+from .results.file import save_results as save_results
+from .results.table import Results as Results
+from .results.table import Score as Score
+from .scoring.batches import Batch as Batch
+from .scoring.evaluate import evaluate as evaluate
+from .subsets import Subset as Subset
+
+__version__: str

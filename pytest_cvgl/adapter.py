@@ -1,0 +1,106 @@
+"""The contract between a model and the plugin."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+
+from pytest_cvgl.errors import OptionError
+from pytest_cvgl.lookup import find, registered
+from pytest_cvgl.tasks import LOCALIZATION, RETRIEVAL
+
+
+@dataclass(frozen=True)
+class Meta:
+    """What a model may know about an image besides its pixels. It never holds the truth."""
+
+    id: str  # opaque, and the same in every subset
+    width: int
+    height: int
+    metres_per_pixel: float | None = None  # of aerial tiles, where the dataset knows it
+    extra: Mapping[str, str] = field(default_factory=dict)  # a manifest's other columns
+
+
+class PairMeta(NamedTuple):
+    """The `meta` of `similarity` and `localize`: one entry for each row of either argument."""
+
+    ground: list[Meta]
+    aerial: list[Meta]
+
+
+class Model(torch.nn.Module):
+    """What both kinds of adapter share. Any method may declare a further parameter, `meta`.
+
+    The signatures here are open, so that type checkers accept an override with or without it.
+    """
+
+    default_data: ClassVar[str | None] = None
+    """The dataset to use without `--cvgl-data`. Only training-free examples should set it."""
+
+    def prepare_ground(self, *args: Any, **kwargs: Any) -> Any:
+        """`(image)`: one corrupted H×W×3 `uint8` RGB array, to an array, tensor or dict of them.
+
+        It runs on the CPU, in several threads at once.
+        """
+        return args[0]
+
+    def prepare_aerial(self, *args: Any, **kwargs: Any) -> Any:
+        """`(image)`: as `prepare_ground`, for a tile, which is never corrupted."""
+        return args[0]
+
+    def encode_ground(self, *args: Any, **kwargs: Any) -> Any:
+        """`(batch)`: prepared images, stacked on the device, to one row for each."""
+        return args[0]
+
+    def encode_aerial(self, *args: Any, **kwargs: Any) -> Any:
+        """`(batch)`: as `encode_ground`, for tiles."""
+        return args[0]
+
+
+class RetrievalModel(Model):
+    """Ranks a gallery of tiles for each ground image. Define both `encode_*` methods."""
+
+    def similarity(self, *args: Any, **kwargs: Any) -> Any:
+        """`(ground, aerial)`: Q and G descriptors to Q×G scores. The default is their cosine."""
+        ground, aerial = (torch.nn.functional.normalize(rows.flatten(1)) for rows in args)
+        return ground @ aerial.T
+
+
+class LocalizationModel(Model):
+    """Finds the camera in a given tile. Define `localize`."""
+
+    def localize(self, *args: Any, **kwargs: Any) -> Any:
+        """`(ground, aerial)`: B encoded pairs to B×2 `(x, y)`.
+
+        These are fractions of the native tile's width and height, from its top-left corner.
+        """
+        raise NotImplementedError
+
+
+_ROLES: dict[str, tuple[type[Model], tuple[str, ...]]] = {
+    RETRIEVAL: (RetrievalModel, ("encode_ground", "encode_aerial")),
+    LOCALIZATION: (LocalizationModel, ("localize",)),
+}
+
+
+def find_model(name: str) -> type[Model]:
+    """The adapter class behind an entry point, `module:attr` or `file.py:attr`."""
+    found: type[Model] = find("model", name, registered("model"))
+    if not isinstance(found, type):
+        raise OptionError(f"{name} is not a class. Name the adapter's class; the plugin builds it.")
+    return found
+
+
+def tasks_of(adapter: type) -> tuple[str, ...]:
+    roles = {task: role for task, role in _ROLES.items() if issubclass(adapter, role[0])}
+    if not roles:
+        raise OptionError(
+            f"{adapter.__name__} is not an adapter. Derive it from pytest_cvgl.RetrievalModel "
+            "or pytest_cvgl.LocalizationModel."
+        )
+    for base, required in roles.values():
+        for method in required:
+            if getattr(adapter, method) is getattr(base, method):
+                raise OptionError(f"{adapter.__name__} is a {base.__name__}: define {method}.")
+    return tuple(roles)

@@ -1,0 +1,1 @@
+"""Per-query outcomes, the metrics that derive from them, and the results file."""

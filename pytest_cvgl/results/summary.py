@@ -1,0 +1,54 @@
+"""The standard figures of a run, as plain numbers."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from statistics import fmean, pstdev
+from typing import Any
+
+from pytest_cvgl.errors import NotMeasuredError
+from pytest_cvgl.results.metrics import HEADLINE, RCE_BASE
+from pytest_cvgl.results.table import Results
+from pytest_cvgl.subsets import BENCHMARK, CLEAN, Subset
+
+
+def figures(
+    results: Results, task: str, subsets: Sequence[Subset], group: str | None = None
+) -> dict[str, float | None]:
+    """Every standard metric's mean over these subsets. An undefined RCE is `None`."""
+    values: dict[str, float | None] = {
+        metric.base: float(results.exact(task, metric, subsets, group))
+        for metric in results.metrics(task)
+    }
+    if CLEAN not in subsets:
+        values["rce"] = None
+        with suppress(NotMeasuredError):
+            values["rce"] = float(results.exact(task, RCE_BASE[task].rce(), subsets, group))
+    return values
+
+
+def subset_scores(results: Results, task: str, subset: Subset) -> dict[str, Any]:
+    def scores(group: str | None) -> dict[str, Any]:
+        count = len(results.per_query(task, HEADLINE[task], subset, group))
+        return {"queries": count, **(figures(results, task, [subset], group) if count else {})}
+
+    overall = scores(None)
+    if groups := {group: own for group in results.groups if (own := scores(group))["queries"]}:
+        overall["groups"] = groups
+        overall["across_groups"] = {
+            metric.base: spread([own[metric.base] for own in groups.values()])
+            for metric in results.metrics(task)
+            if metric.in_metres
+        }
+    return overall
+
+
+def spread(values: Sequence[float]) -> dict[str, float]:
+    return {"mean": fmean(values), "deviation": pstdev(values)}
+
+
+def average_scope(results: Results, task: str) -> tuple[str, Sequence[Subset]] | None:
+    """The paper's `mean` if all 80 were scored, or else `selected`, over the ones that were."""
+    scored = [subset for subset in results.scored(task) if subset != CLEAN]
+    if set(BENCHMARK) <= set(scored):
+        return "mean", BENCHMARK
+    return ("selected", scored) if scored else None

@@ -1,0 +1,206 @@
+"""The outcomes of one model on one dataset. Every figure is computed from them on request."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_cvgl.errors import NotMeasuredError, OptionError, unknown_name
+from pytest_cvgl.geometry import metres_between
+from pytest_cvgl.results.metrics import (
+    METRICS,
+    MILLIMETRES,
+    Column,
+    Metric,
+    Outcomes,
+    metric_named,
+    recall,
+)
+from pytest_cvgl.subsets import BENCHMARK, CLEAN, Subset, abbreviate, select, subset_named
+from pytest_cvgl.tasks import RETRIEVAL, TASKS
+
+_WHERE_MEASURED = {
+    "rank": "a RetrievalModel on a dataset with a gallery",
+    "near_rank": "retrieval on CVACT",
+    "hit": "retrieval on VIGOR",
+    "error": "localization, or retrieval on a dataset with coordinates",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """What the metrics need to know about the queries, in the order of their outcomes."""
+
+    ids: tuple[str, ...]
+    groups: tuple[str, ...] | None = None
+    # For the error of the retrieved tile: indices into the gallery, and points in millimetres.
+    tiles: Column | None = None
+    query_points: Column | None = None
+    tile_points: Column | None = None
+
+
+@dataclass(eq=False)
+class Results:
+    """A whole run. `results.value("rce")` is the paper's RCE; `results["fog-3"]` is a `Score`."""
+
+    provenance: dict[str, Any]
+    truth: Truth = field(repr=False)
+    sources: dict[str, tuple[str, ...]]  # for each task, the outcomes that metrics can draw on
+    subsets: tuple[Subset, ...] = field(repr=False)  # all that the run set out to score
+    outcomes: dict[tuple[str, Subset], Outcomes] = field(default_factory=dict, repr=False)
+    failures: dict[Subset, str] = field(default_factory=dict, repr=False)
+
+    def __getitem__(self, subset: str | Subset) -> "Score":
+        return Score(self, subset_named(subset))
+
+    def value(
+        self,
+        metric: str,
+        subsets: str = "mean",
+        *,
+        task: str | None = None,
+        group: str | None = None,
+    ) -> float:
+        """A metric on one subset, or its mean over several. Shares are fractions."""
+        return float(self.exact(*self.resolve(metric, task), self.scope(subsets), group))
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        return tuple(self.sources)
+
+    @property
+    def groups(self) -> list[str]:
+        return sorted(set(self.truth.groups or ()))
+
+    def scored(self, task: str) -> list[Subset]:
+        return [subset for subset in self.subsets if (task, subset) in self.outcomes]
+
+    def metrics(self, task: str) -> list[Metric]:
+        return [metric for metric in METRICS.values() if metric.source in self.sources[task]]
+
+    def scope(self, words: str) -> tuple[Subset, ...]:
+        """The subsets that `mean`, `selected` or a list of selectors stands for."""
+        if words == "mean":
+            return BENCHMARK
+        if words != "selected":
+            return select(words)
+        if self.subsets == (CLEAN,):
+            raise OptionError("This run has no corrupted subset. Widen --cvgl-subsets.")
+        return tuple(subset for subset in self.subsets if subset != CLEAN)
+
+    def resolve(self, metric: str | Metric, task: str | None) -> tuple[str, Metric]:
+        """The task that a metric is about. It must be named only where two would fit."""
+        if task is not None and task not in TASKS:
+            raise unknown_name("task", task, TASKS)
+        if task is not None and task not in self.tasks:
+            raise OptionError(f"This run scores {self.tasks[0]}, not {task}.")
+        meanings = {
+            candidate: metric_named(metric, candidate) if isinstance(metric, str) else metric
+            for candidate in ([task] if task else self.tasks)
+        }
+        fitting = [(t, meant) for t, meant in meanings.items() if meant.source in self.sources[t]]
+        if not fitting:
+            source = next(iter(meanings.values())).source
+            raise OptionError(
+                f"This run does not measure {metric}: it needs {_WHERE_MEASURED[source]}."
+            )
+        if len(fitting) > 1:
+            raise OptionError(
+                f"This run has {metric} for both tasks. Say which: retrieval or localization."
+            )
+        return fitting[0]
+
+    def exact(
+        self, task: str, metric: Metric, subsets: Sequence[Subset], group: str | None = None
+    ) -> Fraction:
+        """The mean over subsets, or its RCE as in equation 1 of the paper."""
+        self.require(task, subsets)
+        values = [
+            metric.summarize(self.per_query(task, metric, subset, group)) for subset in subsets
+        ]
+        mean = sum(values, Fraction()) / len(values)
+        if not metric.is_rce:
+            return mean
+        clean = self.exact(task, metric.plain(), [CLEAN], group)
+        if clean == 0:
+            raise NotMeasuredError(f"RCE is undefined, since {metric.base} is 0 on clean images.")
+        return (clean - mean) / clean
+
+    def require_planned(self, subsets: Iterable[Subset]) -> None:
+        if left_out := [subset for subset in subsets if subset not in self.subsets]:
+            raise NotMeasuredError(
+                f"This run leaves out {abbreviate(left_out)}. Widen --cvgl-subsets, or use "
+                "'selected' for the mean over the subsets that it has."
+            )
+
+    def require(self, task: str, subsets: Iterable[Subset]) -> None:
+        absent = [subset for subset in subsets if (task, subset) not in self.outcomes]
+        self.require_planned(absent)
+        if absent:
+            reasons = (self.failures[subset] for subset in absent if subset in self.failures)
+            raise NotMeasuredError(
+                f"No score for {abbreviate(absent)}. {next(reasons, '')}".strip()
+            )
+
+    def per_query(
+        self, task: str, metric: Metric, subset: Subset, group: str | None = None
+    ) -> NDArray[Any]:
+        column = self._column(task, subset, metric.source)
+        values = metric.per_query(column, self.provenance["gallery_size"])
+        return values if group is None else values[self.members(group)[: len(values)]]
+
+    def members(self, group: str) -> NDArray[np.bool_]:
+        if group not in self._members:
+            if group not in self.groups:
+                raise unknown_name("group", group, self.groups)
+            self._members[group] = np.array(self.truth.groups) == group
+        return self._members[group]
+
+    def __post_init__(self) -> None:
+        self._members: dict[str, NDArray[np.bool_]] = {}
+        self._retrieval_errors: dict[Subset, Column] = {}
+
+    def _column(self, task: str, subset: Subset, source: str) -> Column:
+        outcomes = self.outcomes[task, subset]
+        if (task, source) != (RETRIEVAL, "error"):
+            return outcomes[source]
+        count = len(outcomes["top"])
+        if len(self._retrieval_errors.get(subset, ())) != count:
+            tiles, cameras, centres = (
+                self.truth.tiles,
+                self.truth.query_points,
+                self.truth.tile_points,
+            )
+            assert tiles is not None and cameras is not None and centres is not None  # noqa: PT018
+            best = centres[(tiles[:count] + outcomes["top"]) % len(centres)]
+            metres = metres_between(cameras[:count] / MILLIMETRES, best / MILLIMETRES)
+            self._retrieval_errors[subset] = np.rint(metres * MILLIMETRES).astype(np.int64)
+        return self._retrieval_errors[subset]
+
+
+@dataclass(frozen=True)
+class Score:
+    """One subset's scores: `score["recall@1"]`, `score["rce"]`, `score.clean["recall@1"]`."""
+
+    results: Results = field(repr=False)
+    subset: Subset
+
+    def __getitem__(self, metric: str) -> float:
+        return self.value(metric)
+
+    def value(self, metric: str, *, task: str | None = None, group: str | None = None) -> float:
+        return self.results.value(metric, str(self.subset), task=task, group=group)
+
+    def recall(self, k: int | str = 1) -> float:
+        return float(self.results.exact(*self.results.resolve(recall(k), None), [self.subset]))
+
+    @property
+    def rce(self) -> float:
+        return self["rce"]
+
+    @property
+    def clean(self) -> "Score":
+        return self.results[CLEAN]

@@ -1,0 +1,1 @@
+"""Loading batches, running the model, and turning its output into per-query outcomes."""

@@ -1,0 +1,125 @@
+"""What a run will score: which queries, in which order, in which batches and blocks."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+
+from pytest_cvgl.adapter import tasks_of
+from pytest_cvgl.datasets.records import Dataset, Query
+from pytest_cvgl.errors import OptionError
+from pytest_cvgl.storage import digest
+from pytest_cvgl.subsets import BENCHMARK, CLEAN, MIXED, Subset, in_order, select
+
+DEFAULT_BATCH_SIZE = 32
+_BLOCK = 128
+_TILES_PER_BLOCK_MULTIPLE = 16_384
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Depends on nothing but the options, so every process of a run makes the same one."""
+
+    dataset: Dataset
+    subsets: tuple[Subset, ...]
+    sample: int | None = None
+    seed: int = 0
+    batch_size: int = DEFAULT_BATCH_SIZE
+    tasks: tuple[str, ...] = ()
+
+    @cached_property
+    def order(self) -> list[Query]:
+        """Every query, shuffled by the seed.
+
+        A sample is a prefix. And since a batch's rows are not in the gallery's order, a model
+        that answers by row number cannot score.
+        """
+        return sorted(self.dataset.queries, key=lambda query: digest(self.seed, query.id))
+
+    @cached_property
+    def queries(self) -> list[Query]:
+        return self.order[: self.sample]
+
+    @cached_property
+    def block_size(self) -> int:
+        """Whole batches. Ranking reads the gallery once a block, so large ones get long blocks."""
+        wanted = _BLOCK * max(1, len(self.dataset.gallery) // _TILES_PER_BLOCK_MULTIPLE)
+        return self.batch_size * -(-wanted // self.batch_size)
+
+    @cached_property
+    def blocks(self) -> list[range]:
+        """Positions in `order`."""
+        return chunks(range(len(self.queries)), self.block_size)
+
+    def actual_subset(self, subset: Subset, position: int) -> Subset:
+        """`mixed` deals the 80 out in turn, so any sample is balanced too."""
+        return self._deal[position % len(BENCHMARK)] if subset == MIXED else subset
+
+    @cached_property
+    def _deal(self) -> list[Subset]:
+        return sorted(BENCHMARK, key=lambda subset: digest(self.seed, subset))
+
+
+def chunks(positions: range, size: int) -> list[range]:
+    return [positions[start : start + size] for start in range(0, len(positions), size)]
+
+
+def make_plan(
+    dataset: Dataset,
+    adapter: type | None,
+    subsets: str | Iterable[str | Subset] | None = None,
+    queries: int | None = None,
+    seed: int = 0,
+    batch_size: int = DEFAULT_BATCH_SIZE,
+) -> Plan:
+    for name, value in (("number of queries", queries), ("batch size", batch_size)):
+        if value is not None and value < 1:
+            raise OptionError(f"The {name} must be at least 1, not {value}.")
+    only_mixed = dataset.published is not None and dataset.published.is_mixed
+    default: Sequence[Subset] = (MIXED,) if only_mixed else BENCHMARK
+    chosen = in_order([CLEAN, *(default if subsets is None else select(subsets))])
+    tasks = _common_tasks(adapter, dataset) if adapter else ()
+    plan = Plan(dataset, chosen, queries, seed, batch_size, tasks)
+    _check_published_files(plan)
+    return plan
+
+
+def _common_tasks(adapter: type, dataset: Dataset) -> tuple[str, ...]:
+    offered = tasks_of(adapter)
+    if common := tuple(task for task in offered if task in dataset.tasks):
+        return common
+    raise OptionError(
+        f"{adapter.__name__} does {offered[0]}, but {dataset.name} has the truth for "
+        f"{dataset.tasks[0]} only. Choose a model and a dataset with a task in common."
+    )
+
+
+def _check_published_files(plan: Plan) -> None:
+    published = plan.dataset.published
+    if published is None:
+        return
+    wanted: list[tuple[Subset, Sequence[Query]]] = []
+    for subset in plan.subsets[1:]:
+        if subset == MIXED and not published.is_mixed:
+            turns = range(len(BENCHMARK))
+            wanted += [(plan.actual_subset(MIXED, n), plan.queries[n :: len(turns)]) for n in turns]
+        else:
+            wanted.append((subset, plan.queries))
+    published.check(wanted)
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise OptionError(f"{name!r} is not a torch device. Write cpu, cuda or cuda:1.") from None
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise OptionError(
+            f"The device {name} is not there: torch {torch.__version__} sees "
+            f"{torch.cuda.device_count()} CUDA devices. Check the driver and "
+            "CUDA_VISIBLE_DEVICES, or use --cvgl-device=cpu."
+        )
+    return device

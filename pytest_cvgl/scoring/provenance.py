@@ -1,0 +1,92 @@
+"""The record of what was scored, and how."""
+
+import platform
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+
+import pytest_cvgl
+from pytest_cvgl.corruptions import PROTOCOL_VERSION
+from pytest_cvgl.results.metrics import MILLIMETRES, Column
+from pytest_cvgl.results.table import Results, Truth
+from pytest_cvgl.scoring.plan import Plan
+from pytest_cvgl.scoring.ranking import retrieval_sources
+from pytest_cvgl.scoring.runner import Runner
+from pytest_cvgl.storage import digest
+from pytest_cvgl.tasks import RETRIEVAL
+
+
+def blank_results(plan: Plan, model: str, arguments: Mapping[str, Any]) -> Results:
+    """Results with no outcomes yet: enough to check gates against before any work."""
+    dataset = plan.dataset
+    sources = {
+        task: retrieval_sources(dataset) if task == RETRIEVAL else ("error",) for task in plan.tasks
+    }
+    provenance = {
+        "model": model,
+        "model_arguments": {name: str(value) for name, value in arguments.items()},
+        "dataset": dataset.name,
+        "split": dataset.split,
+        "synthetic": dataset.synthetic,
+        "dataset_protocol": dict(dataset.protocol),
+        "dataset_queries": len(dataset.queries),
+        "official_queries": dataset.official_queries,
+        "partial": dataset.skipped_files > 0,
+        "skipped_files": dataset.skipped_files,
+        "gallery_size": len(dataset.gallery),
+        "queries": len(plan.queries),
+        "seed": plan.seed,
+        "batch_size": plan.batch_size,
+        "protocol_version": PROTOCOL_VERSION,
+        **_corruption_source(plan),
+        "versions": {
+            "pytest-cvgl": pytest_cvgl.__version__,
+            "python": platform.python_version(),
+            "opencv": cv2.__version__,
+            **{name: version(name) for name in ("torch", "numpy", "numba")},
+        },
+    }
+    truth = _truth(plan, with_points="error" in sources.get(RETRIEVAL, ()))
+    return Results(provenance, truth, sources, plan.subsets)
+
+
+def _corruption_source(plan: Plan) -> dict[str, str]:
+    published, photographs = plan.dataset.published, plan.dataset.frost
+    if published:
+        return {
+            "corruptions": "published-all" if published.is_mixed else "published",
+            "frost": "published",
+        }
+    if photographs:
+        content = digest(*(photograph.tobytes() for photograph in photographs))
+        return {"corruptions": "generated", "frost": "photographs", "frost_content": content}
+    return {"corruptions": "generated", "frost": "procedural"}
+
+
+def _truth(plan: Plan, with_points: bool) -> Truth:
+    queries, dataset = plan.queries, plan.dataset
+    ids = tuple(query.id for query in queries)
+    groups = tuple(query.group or "" for query in queries)
+    if not with_points:
+        return Truth(ids, groups if all(groups) else None)
+    return Truth(
+        ids,
+        groups if all(groups) else None,
+        np.array([dataset.tile_index[query.tile] for query in queries]),
+        _millimetres([query.point for query in queries]),
+        _millimetres([tile.point for tile in dataset.gallery]),
+    )
+
+
+def _millimetres(points: list[Any]) -> Column:
+    return np.asarray(np.rint(np.array(points) * MILLIMETRES), np.int64)
+
+
+def model_provenance(runner: Runner) -> dict[str, Any]:
+    device = runner.device
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    return {"device": name}

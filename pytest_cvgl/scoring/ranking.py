@@ -1,0 +1,116 @@
+"""From a block of similarities to per-query outcomes. Ties count against the model."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from pytest_cvgl.datasets.records import Dataset, Query
+
+
+class Ranker:
+    def __init__(
+        self,
+        dataset: Dataset,
+        files: Sequence[str],
+        descriptors: Sequence[str],
+        device: torch.device,
+    ) -> None:
+        """`files` and `descriptors` hold a hash of each tile's bytes and of its descriptor."""
+        self._dataset, self._device = dataset, device
+        self._place = _first_alike(files)
+        self._copies = self._indices([n for n, first in enumerate(self._place) if first != n])
+        twin = _first_alike(descriptors)
+        twins = [n for n, first in enumerate(twin) if first != n]
+        self._twins, self._twinned = self._indices(twins), self._indices([twin[n] for n in twins])
+        self._true_places = self._places([query.tile for query in dataset.queries])
+        self.sources = retrieval_sources(dataset)
+
+    def outcomes(
+        self, scores: Tensor, queries: Sequence[Query], with_rivals: bool
+    ) -> dict[str, Tensor]:
+        """Overwrites `scores`."""
+        # A matrix product may round equal descriptors differently, which would hide a tie.
+        scores[:, self._twins] = scores[:, self._twinned]
+        own = self._places([query.tile for query in queries])[:, None]
+        own_score = scores.gather(1, own)
+        outcomes = {}
+        if with_rivals:
+            outcomes["rivals"] = _at_least(scores[:, self._true_places], own_score) - 1
+        scores[:, self._copies] = -torch.inf
+        scores.scatter_(1, own, -torch.inf)
+        rank = outcomes["rank"] = _at_least(scores, own_score)
+
+        # Only the misses need another look.
+        missed = rank.nonzero()[:, 0]
+        outcomes["top"] = torch.zeros_like(rank)
+        tiles = self._indices([self._dataset.tile_index[query.tile] for query in queries])
+        outcomes["top"][missed] = (_best(scores)[missed] - tiles[missed]) % scores.shape[1]
+        if "near_rank" in self.sources:
+            near = self._padded([(query.tile, *query.nearby) for query in queries])
+            near_scores = scores.gather(1, near)
+            best = torch.maximum(near_scores.amax(dim=1, keepdim=True), own_score)
+            outcomes["near_rank"] = _at_least(scores, best) - _at_least(near_scores, best)
+        if "hit" in self.sources:
+            covering = self._padded([(query.tile, *query.overlapping) for query in queries])
+            outcomes["hit"] = (rank == _at_least(scores.gather(1, covering), own_score)).long()
+        return outcomes
+
+    def _places(self, tiles: Sequence[str]) -> Tensor:
+        return self._indices([self._place[self._dataset.tile_index[tile]] for tile in tiles])
+
+    def _padded(self, tile_lists: Sequence[Sequence[str]]) -> Tensor:
+        """Each list's distinct places, filled up with its first: the true tile, already masked."""
+        index = self._dataset.tile_index
+        rows = [list(dict.fromkeys(self._place[index[t]] for t in tiles)) for tiles in tile_lists]
+        width = max(map(len, rows))
+        return self._indices([row + row[:1] * (width - len(row)) for row in rows])
+
+    def _indices(self, values: Sequence[int] | Sequence[Sequence[int]]) -> Tensor:
+        return torch.tensor(values, dtype=torch.int64, device=self._device)
+
+
+def retrieval_sources(dataset: Dataset) -> tuple[str, ...]:
+    located = all(
+        record.point for records in (dataset.queries, dataset.gallery) for record in records
+    )
+    available = {
+        "rank": True,
+        "near_rank": any(query.nearby for query in dataset.queries),
+        "hit": any(query.overlapping for query in dataset.queries),
+        "error": located,
+    }
+    return tuple(source for source, present in available.items() if present)
+
+
+def _first_alike(hashes: Sequence[str]) -> list[int]:
+    first: dict[str, int] = {}
+    return [first.setdefault(value, index) for index, value in enumerate(hashes)]
+
+
+def _at_least(scores: Tensor, threshold: Tensor) -> Tensor:
+    return (scores >= threshold).sum(dim=1)
+
+
+def _best(scores: Tensor) -> Tensor:
+    return scores.argmax(dim=1)
+
+
+def cosine(ground: Tensor, gallery: Tensor) -> Tensor:
+    """Of unit-length rows, in full float32 whatever precision the model chose for itself."""
+    with _without_tf32(), torch.autocast(ground.device.type, enabled=False):
+        return ground @ gallery.T
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    matmul = torch.backends.cuda.matmul
+    # torch 2.9 renamed the switch, and raises if the old name is read after the new one is set.
+    name, off = ("fp32_precision", "ieee") if torch.__version__ >= "2.9" else ("allow_tf32", False)
+    before = getattr(matmul, name)
+    setattr(matmul, name, off)
+    try:
+        yield
+    finally:
+        setattr(matmul, name, before)

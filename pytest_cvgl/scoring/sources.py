@@ -1,0 +1,72 @@
+"""The pixels of each ground image and tile, and what a model may know about them."""
+
+import threading
+from typing import NamedTuple
+
+from pytest_cvgl.adapter import Meta
+from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
+from pytest_cvgl.datasets.records import Query, Tile
+from pytest_cvgl.errors import DataError, OptionError
+from pytest_cvgl.images import Image, decode_image, read_bytes, read_image
+from pytest_cvgl.scoring.plan import Plan
+from pytest_cvgl.storage import digest
+from pytest_cvgl.subsets import CLEAN, Subset
+
+
+class Picture(NamedTuple):
+    pixels: Image
+    meta: Meta
+    content: str = ""  # a hash of a gallery tile's file
+
+
+class GroundImage:
+    """One query in any subset. Its panorama is decoded once, by the first thread to need it."""
+
+    def __init__(self, plan: Plan, position: int) -> None:
+        self._plan, self._position = plan, position
+        self._query = plan.order[position]
+        self._clean: Image | None = None
+        self._lock = threading.Lock()
+
+    def picture(self, subset: Subset) -> Picture:
+        pixels = self._pixels(subset)
+        height, width, _ = pixels.shape
+        opaque_id = digest("ground", self._query.id)
+        return Picture(pixels, Meta(opaque_id, width, height, extra=dict(self._query.extra)))
+
+    def _pixels(self, subset: Subset) -> Image:
+        plan, query, published = self._plan, self._query, self._plan.dataset.published
+        if subset == CLEAN:
+            return self._decoded().copy()  # an adapter may change it in place
+        if not (published and published.is_mixed):
+            subset = plan.actual_subset(subset, self._position)
+        if published:
+            return read_image(published.file(query, subset))
+        try:
+            return corrupt(
+                self._decoded(),
+                *subset,
+                seed=image_seed(plan.seed, query, subset),
+                jpeg_quality=PUBLISHED_JPEG_QUALITY,
+                frost=plan.dataset.frost,
+            )
+        except OptionError as error:
+            raise DataError(f"Cannot corrupt {query.path}. {error}") from None
+
+    def _decoded(self) -> Image:
+        with self._lock:
+            if self._clean is None:
+                self._clean = read_image(self._query.path)
+            return self._clean
+
+
+def image_seed(run_seed: int, query: Query, subset: Subset) -> int:
+    return int(digest(run_seed, query.id, subset), 16)
+
+
+def tile_picture(tile: Tile, *, hashed: bool = False) -> Picture:
+    data = b"" if tile.cut else read_bytes(tile.path)
+    pixels = tile.cut() if tile.cut else decode_image(data, tile.path)
+    height, width, _ = pixels.shape
+    meta = Meta(digest("aerial", tile.id), width, height, tile.metres_per_pixel)
+    return Picture(pixels, meta, digest(data or pixels.tobytes()) if hashed else "")
