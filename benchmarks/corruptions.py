@@ -1,6 +1,6 @@
 """Our corruptions against `imagecorruptions-imaug`, side by side on one core.
 
-make bench-corruptions
+make bench
 python benchmarks/corruptions.py --image panorama.jpg --sizes 1232x224
 """
 

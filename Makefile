@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint bench
+
+demo: $(INSTALLED)
+	$(BIN)/pytest --cvgl-model=polar cvgl::test_retrieval
+
+test: $(INSTALLED)
+	$(BIN)/pytest -n 2
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# `make bench NAME=ranking` runs benchmarks/ranking.py. The peer asks for opencv-python, which
+# would overwrite the headless build; its other needs are here already.
+NAME ?= corruptions
+bench: $(INSTALLED)
+	$(BIN)/pip install --quiet --no-deps imagecorruptions-imaug==1.1.5
+	$(BIN)/python benchmarks/$(NAME).py
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

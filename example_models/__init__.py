@@ -1,0 +1,1 @@
+"""Example adapters, written against the public API alone."""

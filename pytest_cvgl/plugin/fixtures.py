@@ -1,0 +1,113 @@
+"""Fixtures for tests of your own. Every pytest run imports this: keep it light."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_cvgl.plugin import options
+
+if TYPE_CHECKING:
+    from pytest_cvgl import Batch, Dataset, Results, Score, Subset
+    from pytest_cvgl.adapter import Model
+    from pytest_cvgl.plugin.run import Run
+    from pytest_cvgl.scoring.plan import Plan
+
+__tracebackhide__ = True
+
+RUN: pytest.StashKey[Run] = pytest.StashKey()
+_PLAN_WITHOUT_MODEL: pytest.StashKey[Plan] = pytest.StashKey()
+_NO_MODEL = "needs a model: add --cvgl-model"
+_NO_DATA = "needs a dataset: add --cvgl-data, or --cvgl-model"
+
+
+def _run(config: pytest.Config) -> Run:
+    if RUN not in config.stash:
+        pytest.skip(_NO_MODEL)
+    return config.stash[RUN]
+
+
+def _has_data(config: pytest.Config) -> bool:
+    sources = options.on_command_line(config, "data"), options.in_ini_file(config, "data")
+    return RUN in config.stash or any((*sources, options.in_environment("data")))
+
+
+def _plan(config: pytest.Config) -> Plan:
+    if RUN in config.stash:
+        return config.stash[RUN].plan
+    if not _has_data(config):
+        pytest.skip(_NO_DATA)
+    from pytest_cvgl.plugin.outcomes import failing_on_errors
+    from pytest_cvgl.plugin.preparation import plan_from_options
+
+    if _PLAN_WITHOUT_MODEL not in config.stash:
+        with failing_on_errors():
+            config.stash[_PLAN_WITHOUT_MODEL] = plan_from_options(config, None)
+    return config.stash[_PLAN_WITHOUT_MODEL]
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "cvgl_subset" not in metafunc.fixturenames:
+        return
+    config = metafunc.config
+    needs_model = {"cvgl_score", "cvgl_model", "cvgl_results"} & {*metafunc.fixturenames}
+    if RUN not in config.stash and (needs_model or not _has_data(config)):
+        skip = pytest.mark.skip(reason=_NO_MODEL if needs_model else _NO_DATA)
+        metafunc.parametrize(
+            "cvgl_subset", [pytest.param(None, marks=skip, id="unscored")], indirect=True
+        )
+        return
+    from pytest_cvgl.plugin.collection import parametrize_subsets
+
+    parametrize_subsets(metafunc, _plan(config).subsets)
+
+
+@pytest.fixture
+def cvgl_subset(request: pytest.FixtureRequest) -> Subset:
+    """Each subset of the run in turn, clean included, with `.corruption` and `.severity`.
+
+    Narrow them with `@pytest.mark.cvgl(subsets="fog,noise")`.
+    """
+    subset: Subset = request.param
+    return subset
+
+
+@pytest.fixture(scope="session")
+def cvgl_dataset(request: pytest.FixtureRequest) -> Dataset:
+    """The dataset of `--cvgl-data`: its `queries` and its `gallery`."""
+    return _plan(request.config).dataset
+
+
+@pytest.fixture
+def cvgl_batches(request: pytest.FixtureRequest, cvgl_subset: Subset) -> Iterator[Iterator[Batch]]:
+    """The subset's batches, each with `images`, `ids`, `references` and `positions`.
+
+    It needs no model, and can be iterated once.
+    """
+    from pytest_cvgl.plugin.workers import loader_threads
+    from pytest_cvgl.scoring.batches import ground_batches
+
+    batches = ground_batches(_plan(request.config), cvgl_subset, loader_threads(request.config))
+    yield batches
+    batches.close()
+
+
+@pytest.fixture
+def cvgl_model(request: pytest.FixtureRequest) -> Model:
+    """The adapter, built once, on its device and in eval mode."""
+    return _run(request.config).model(request.node)
+
+
+@pytest.fixture
+def cvgl_score(request: pytest.FixtureRequest, cvgl_subset: Subset) -> Score:
+    """The subset's scores: `cvgl_score["recall@1"]`, `.rce`, and `.clean` beside them."""
+    return _run(request.config).measured(request.node, [cvgl_subset])[cvgl_subset]
+
+
+@pytest.fixture
+def cvgl_results(request: pytest.FixtureRequest) -> Results:
+    """The whole run, as in `cvgl_results.value("rce", "weather")`. Such tests run last."""
+    run = _run(request.config)
+    return run.measured(request.node, run.plan.subsets)

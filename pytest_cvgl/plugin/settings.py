@@ -1,0 +1,64 @@
+"""The options' values. The command line wins over the environment, and that over the ini file."""
+
+from pathlib import Path
+
+import pytest
+
+from pytest_cvgl.arguments import IniText, as_path
+from pytest_cvgl.errors import OptionError, unknown_name
+from pytest_cvgl.plugin.options import OPTIONS, in_environment, in_ini_file, on_command_line
+
+
+class Settings:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+
+    def all(self, name: str) -> list[str]:
+        """Every value given, from the weakest source to the strongest."""
+        config = self._config
+        folder = config.inipath.parent if config.inipath else config.invocation_params.dir
+        from_ini = [IniText(value, folder) for value in in_ini_file(config, name)]
+        return [*from_ini, *in_environment(name), *on_command_line(config, name)]
+
+    def text(self, name: str) -> str | None:
+        values = self.all(name)
+        if values and not values[-1].strip():
+            raise OptionError(f"{OPTIONS[name].flag} is empty. Give it a value, or leave it out.")
+        return values[-1] if values else None
+
+    def number(self, name: str, default: int) -> int:
+        text = self.text(name)
+        try:
+            return default if text is None else int(text)
+        except ValueError:
+            raise OptionError(f"{OPTIONS[name].flag} takes a whole number, not {text!r}.") from None
+
+    def path(self, name: str) -> Path | None:
+        text = self.text(name)
+        return None if text is None else as_path(text).absolute()
+
+    def arguments(self, name: str) -> dict[str, str]:
+        for text in self.all(name):
+            if "=" not in text:
+                raise OptionError(f"{OPTIONS[name].flag} takes KEY=VALUE, not {text!r}.")
+        return dict(map(split_pair, self.all(name)))
+
+    def refuse_mistyped_keys(self) -> None:
+        """pytest only warns of `cvgl_gate`, which would leave a release ungated."""
+        known = [option.key for option in OPTIONS.values()]
+        # pytest 9 deprecated `inicfg` and has no public successor.
+        given = getattr(self._config, "_inicfg", None)
+        for key in self._config.inicfg if given is None else given:
+            if key == "cvgl_model":
+                raise OptionError(
+                    "cvgl_model is no ini key, so that a plain pytest never starts scoring. "
+                    "Use --cvgl-model."
+                )
+            if key.replace("-", "_").startswith("cvgl_") and key not in known:
+                raise unknown_name("ini key", key, known)
+
+
+def split_pair(text: str) -> tuple[str, str]:
+    """`KEY=VALUE`. A value from the ini file still knows where its paths start."""
+    key, _, value = (part.strip() for part in text.partition("="))
+    return key, IniText(value, text.folder) if isinstance(text, IniText) else value
