@@ -60,7 +60,8 @@ class Gallery:
                     f"for a ground image and {self._descriptors.shape[1]:,} for a tile. Make "
                     "them equal, or define similarity."
                 )
-            return self._ranker.outcomes(cosine(ground, self._descriptors), queries, with_rivals)
+            scores = cosine(ground, self._descriptors, self._ranker.room(len(ground)))
+            return self._ranker.outcomes(scores, queries, with_rivals)
         parts = [
             runner.similarity(ground, self._descriptors[part], PairMeta(metas, self._metas[part]))
             for start in range(0, len(self._tiles), _TILES_PER_SIMILARITY_CALL)

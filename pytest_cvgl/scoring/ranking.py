@@ -26,6 +26,14 @@ class Ranker:
         self._twins, self._twinned = self._indices(twins), self._indices([twin[n] for n in twins])
         self._true_places = self._places([query.tile for query in dataset.queries])
         self.sources = retrieval_sources(dataset)
+        # Reused for every block: fresh pages would cost a tenth of the matrix product's time.
+        self._scores, self._marks = (
+            torch.empty(0, dtype=torch.float32, device=device) for _ in "ab"
+        )
+
+    def room(self, queries: int) -> Tensor:
+        """Memory for a block's scores."""
+        return self._scores.resize_(queries, len(self._place))
 
     def outcomes(
         self, scores: Tensor, queries: Sequence[Query], with_rivals: bool
@@ -37,25 +45,26 @@ class Ranker:
         own_score = scores.gather(1, own)
         outcomes = {}
         if with_rivals:
-            outcomes["rivals"] = _at_least(scores[:, self._true_places], own_score) - 1
+            outcomes["rivals"] = self._at_least(scores[:, self._true_places], own_score) - 1
         scores[:, self._copies] = -torch.inf
         scores.scatter_(1, own, -torch.inf)
-        rank = outcomes["rank"] = _at_least(scores, own_score)
-
-        # Only the misses need another look.
-        missed = rank.nonzero()[:, 0]
-        outcomes["top"] = torch.zeros_like(rank)
+        rank = outcomes["rank"] = self._at_least(scores, own_score)
         tiles = self._indices([self._dataset.tile_index[query.tile] for query in queries])
-        outcomes["top"][missed] = (_best(scores)[missed] - tiles[missed]) % scores.shape[1]
+        outcomes["top"] = (scores.argmax(dim=1) - tiles) % scores.shape[1] * (rank > 0)
         if "near_rank" in self.sources:
             near = self._padded([(query.tile, *query.nearby) for query in queries])
             near_scores = scores.gather(1, near)
             best = torch.maximum(near_scores.amax(dim=1, keepdim=True), own_score)
-            outcomes["near_rank"] = _at_least(scores, best) - _at_least(near_scores, best)
+            outcomes["near_rank"] = self._at_least(scores, best) - self._at_least(near_scores, best)
         if "hit" in self.sources:
             covering = self._padded([(query.tile, *query.overlapping) for query in queries])
-            outcomes["hit"] = (rank == _at_least(scores.gather(1, covering), own_score)).long()
+            outcomes["hit"] = (rank == self._at_least(scores.gather(1, covering), own_score)).long()
         return outcomes
+
+    def _at_least(self, scores: Tensor, threshold: Tensor) -> Tensor:
+        # Summing floats is ten times as fast as summing booleans, and exact up to 16 million.
+        marks = torch.ge(scores, threshold, out=self._marks.resize_(scores.shape))
+        return marks.sum(dim=1).long()
 
     def _places(self, tiles: Sequence[str]) -> Tensor:
         return self._indices([self._place[self._dataset.tile_index[tile]] for tile in tiles])
@@ -89,18 +98,10 @@ def _first_alike(hashes: Sequence[str]) -> list[int]:
     return [first.setdefault(value, index) for index, value in enumerate(hashes)]
 
 
-def _at_least(scores: Tensor, threshold: Tensor) -> Tensor:
-    return (scores >= threshold).sum(dim=1)
-
-
-def _best(scores: Tensor) -> Tensor:
-    return scores.argmax(dim=1)
-
-
-def cosine(ground: Tensor, gallery: Tensor) -> Tensor:
+def cosine(ground: Tensor, gallery: Tensor, out: Tensor | None = None) -> Tensor:
     """Of unit-length rows, in full float32 whatever precision the model chose for itself."""
     with _without_tf32(), torch.autocast(ground.device.type, enabled=False):
-        return ground @ gallery.T
+        return torch.matmul(ground, gallery.T, out=out)
 
 
 @contextmanager

@@ -1,0 +1,126 @@
+"""Opening the largest index, ranking the largest gallery, and memory as subsets are added."""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from scipy.io import savemat
+
+import pytest_cvgl
+from pytest_cvgl.datasets.vigor import SAME_AREA
+from pytest_cvgl.scoring.plan import Plan
+from pytest_cvgl.scoring.ranking import Ranker, cosine
+
+CVACT_TEST, DIMENSIONS = 92_802, 1_024
+VIGOR_TILES = {"NewYork": 23_279, "Seattle": 20_776, "SanFrancisco": 24_255, "Chicago": 22_308}
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def create_empty(folder: Path, names: list[str]) -> None:
+    folder.mkdir(parents=True)
+    for name in names:
+        (folder / name).touch()
+
+
+def write_indexes(root: Path) -> None:
+    """CVACT_test and VIGOR's same-area test at full size, with empty files for images."""
+    ids = [f"{n:022}" for n in range(CVACT_TEST)]
+    create_empty(root / "ANU_data_test/streetview", [f"{i}_grdView.jpg" for i in ids])
+    create_empty(root / "ANU_data_test/satview_polish", [f"{i}_satView_polish.jpg" for i in ids])
+    utm = np.random.default_rng(0).uniform(0, 2000, (CVACT_TEST, 2))
+    indices = {"valInd": np.arange(1, CVACT_TEST + 1)[:, None]}
+    savemat(root / "ACT_data.mat", {"panoIds": np.array(ids), "utm": utm, "valSetAll": indices})
+
+    label_file, queries = SAME_AREA["test"]
+    for number, (city, count) in enumerate(VIGOR_TILES.items()):
+        tiles = [f"satellite_4{number}.{n:015}_-87.68943505304125.png" for n in range(count)]
+        panoramas = [f"{n:022},4{number}.877949,-87.689396,.jpg" for n in range(queries[city])]
+        create_empty(root / city / "satellite", tiles)
+        create_empty(root / city / "panorama", panoramas)
+        lines = (
+            " ".join([name, *(f"{tile} 23.0 -29.0" for tile in tiles[n : n + 4])])
+            for n, name in enumerate(panoramas)
+        )
+        (root / "splits" / city).mkdir(parents=True)
+        (root / "splits" / city / f"{label_file}.txt").write_text("\n".join(lines))
+        (root / "splits" / city / "satellite_list.txt").write_text("\n".join(tiles))
+
+
+def opening(root: Path) -> None:
+    for name in ("cvact-test", "vigor-same"):
+        start = time.perf_counter()
+        dataset = pytest_cvgl.open_dataset(name, root)
+        files = len(dataset.queries) + len(dataset.gallery)
+        print(f"{name}: {files:,} files read and checked in {time.perf_counter() - start:.1f} s")
+
+
+def ranking(root: Path) -> None:
+    """Half of the queries miss, and the 5 m rule is on."""
+    plan = Plan(pytest_cvgl.open_dataset("cvact-test", root), ())
+    gallery = torch.randn(CVACT_TEST, DIMENSIONS).div_(DIMENSIONS**0.5)
+    ground = gallery[[plan.dataset.tile_index[query.tile] for query in plan.order]]
+    ground[::2] = ground[::2].flip(0)
+    before = peak_megabytes()
+    names = [str(n) for n in range(CVACT_TEST)]
+    ranker = Ranker(plan.dataset, names, names, gallery.device)
+    reused = torch.empty(plan.block_size, CVACT_TEST)
+    ours = bare = 0.0
+    for block in plan.blocks:
+        rows = ground[block.start : block.stop]
+        start = time.perf_counter()
+        torch.matmul(rows, gallery.T, out=reused[: len(rows)])
+        middle = time.perf_counter()
+        ranker.outcomes(
+            cosine(rows, gallery, ranker.room(len(rows))),
+            plan.order[block.start : block.stop],
+            False,
+        )
+        bare, ours = bare + middle - start, ours + time.perf_counter() - middle
+    extra = peak_megabytes() - before - reused.nbytes / 2**20
+    print(f"ranking: {ours:.0f} s, {ours / bare:.2f}× the bare products, {extra:.0f} MB extra")
+
+
+class Light(pytest_cvgl.RetrievalModel):
+    def prepare_ground(self, image: np.ndarray) -> np.ndarray:
+        return cv2.resize(image, (64, 16))
+
+    prepare_aerial = prepare_ground
+
+    def encode_ground(self, batch: torch.Tensor) -> torch.Tensor:
+        return batch.flatten(1)
+
+    encode_aerial = encode_ground
+
+
+def memory(_: Path) -> None:
+    dataset = pytest_cvgl.open_dataset("demo")
+    for round_number in (1, 2, 3):
+        pytest_cvgl.evaluate(Light(), dataset)
+        print(f"peak after {80 * round_number} subsets: {peak_megabytes():.0f} MB")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (opening, ranking, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--root", type=Path, help="a folder that already holds the indexes")
+    options = parser.parse_args()
+    if options.root:
+        parts[options.only](options.root)
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            write_indexes(Path(folder))
+            for name in [options.only] if options.only else parts:  # each with its own peak
+                subprocess.run(
+                    [sys.executable, __file__, "--only", name, "--root", folder], check=True
+                )
