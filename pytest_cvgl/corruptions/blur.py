@@ -33,7 +33,8 @@ ZOOM = ((1, 11), (1, 15), (2, 10), (2, 12), (3, 10))
 
 PUBLISHED_GLASS_SIDE = 224
 _NEGLIGIBLE = 1e-12
-_STRIP = 1024  # values filtered at a time, so that their sums stay in the fastest cache
+# Values filtered at a time, so that their sums stay in the cache. A power of two would collide.
+_STRIP = 816
 
 
 def defocus_blur(image: Image, severity: int, rng: Generator) -> Image:

@@ -40,15 +40,15 @@ def taps(offsets: Array, weights: Array) -> tuple[Array, Array]:
 @kernel
 def weighted_sum(source: Array, offsets: Array, weights: Array, total: Array) -> None:
     """Set `total[j]` to the sum over t of `weights[t] * source[offsets[t] + j]`."""
-    for j in range(total.size):
-        total[j] = 0
     for t in range(0, offsets.size, TAPS_PER_PASS):
         a, b, c, d = offsets[t], offsets[t + 1], offsets[t + 2], offsets[t + 3]
         wa, wb, wc, wd = weights[t], weights[t + 1], weights[t + 2], weights[t + 3]
         for j in range(np.uint64(total.size)):
-            total[j] += (wa * source[a + j] + wb * source[b + j]) + (
-                wc * source[c + j] + wd * source[d + j]
+            first, second = (
+                wa * source[a + j] + wb * source[b + j],
+                wc * source[c + j] + wd * source[d + j],
             )
+            total[j] = total[j] + (first + second) if t else first + second
 
 
 def gaussian_weights(sigma: float, positions: Array) -> Array:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import pdtr
 
-from pytest_cvgl.corruptions.filters import truncate
-from pytest_cvgl.corruptions.sampling import LEVELS, normal_quantiles, random_levels
+from pytest_cvgl.corruptions.filters import rows_of, truncate
+from pytest_cvgl.corruptions.sampling import LEVELS, look_up, normal_quantiles, random_levels
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import kernel
 
@@ -23,33 +23,32 @@ _COLUMNS = LEVELS // _COLUMN_HEIGHT
 
 
 def gaussian_noise(image: Image, severity: int, rng: Generator) -> Image:
-    shifts = _gaussian_shifts(GAUSSIAN_DEVIATION[severity - 1])
-    return _shift(image.ravel(), random_levels(rng, image.size), shifts).reshape(image.shape)
-
-
-@cache
-def _gaussian_shifts(deviation: float) -> Array:
-    return np.floor(normal_quantiles(0, 255 * deviation)).astype(np.int16)
-
-
-@kernel
-def _shift(values: Array, levels: Array, shifts: Array) -> Array:
-    out = np.empty_like(values)
-    for i in range(values.size):
-        out[i] = min(max(values[i] + shifts[levels[i]], 0), 255)
-    return out
+    return _with_normal_noise(image, rng, fixed=255 * GAUSSIAN_DEVIATION[severity - 1])
 
 
 def speckle_noise(image: Image, severity: int, rng: Generator) -> Image:
-    gains = normal_quantiles(1, SPECKLE_DEVIATION[severity - 1])
-    return _scale(image.ravel(), random_levels(rng, image.size), gains).reshape(image.shape)
+    return _with_normal_noise(image, rng, relative=SPECKLE_DEVIATION[severity - 1])
+
+
+def _with_normal_noise(
+    image: Image, rng: Generator, fixed: float = 0, relative: float = 0
+) -> Image:
+    levels = random_levels(rng, image.size).reshape(len(image), -1)
+    deviation = np.float32(fixed), np.float32(relative)
+    return _add_noise(rows_of(image), levels, normal_quantiles(0, 1), *deviation).reshape(
+        image.shape
+    )
 
 
 @kernel
-def _scale(values: Array, levels: Array, gains: Array) -> Array:
-    out = np.empty_like(values)
-    for i in range(values.size):
-        out[i] = truncate(values[i] * gains[levels[i]])
+def _add_noise(
+    rows: Array, levels: Array, normal: Array, fixed: np.float32, relative: np.float32
+) -> Array:
+    out = np.empty_like(rows)
+    for i in range(len(rows)):
+        draws = look_up(normal, levels[i])  # apart, so that the arithmetic vectorizes
+        for j in range(draws.size):
+            out[i, j] = truncate(rows[i, j] + (fixed + relative * rows[i, j]) * draws[j])
     return out
 
 
