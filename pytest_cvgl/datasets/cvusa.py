@@ -1,6 +1,6 @@
 """CVUSA's CVPR subset."""
 
-import csv
+import re
 from pathlib import Path, PurePosixPath
 
 from pytest_cvgl.datasets.index_files import (
@@ -50,8 +50,8 @@ def read(path: Path, split: str) -> Dataset:
 
 
 def _parse_pair(line: str) -> tuple[PurePosixPath, PurePosixPath]:
-    aerial, ground, *_ = (PurePosixPath(cell.strip()) for cell in next(csv.reader([line])))
-    if not (aerial.suffix and ground.suffix) or "panos" in aerial.parts:
+    aerial, ground, *_ = (PurePosixPath(cell.strip(' "')) for cell in re.split("[,;\t]", line))
+    if not (aerial.suffix and ground.suffix) or {"panos", "annotations"} & {*aerial.parts}:
         raise ValueError(line)
     return aerial, ground
 

@@ -5,6 +5,7 @@ import io
 import math
 import posixpath
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -58,8 +59,12 @@ class _Row:
 
     def number(self, column: str) -> float:
         text = self.text(column)
-        if column in ("x", "y") and re.fullmatch(r"[1-9]\d?,\d{3}", text):
-            raise self.error(f"{column} is {text}, which could mean thousands. Use a point.")
+        decimal_commas = "," in self.cells.get("metres_per_pixel", "")
+        grouped = re.fullmatch(r"[1-9]\d?([,.])\d{3}", text)
+        if column in ("x", "y") and grouped and (grouped[1] == ".") == decimal_commas:
+            raise self.error(
+                f"{column} is {text}, which could mean thousands. Leave them unmarked."
+            )
         try:
             value = float(text.replace(",", ".").replace("−", "-"))
         except ValueError:
@@ -98,11 +103,21 @@ def read(path: Path, split: str) -> Dataset:
             raise row.error(f"{tile.id} has another scale or centre on an earlier line.")
     # A row without a ground image adds a distractor to the gallery.
     queries = [_query(row) for row in rows if row.cells["ground"]]
+    _check_groups(path, queries)
     positions = [position for query in queries for position in query.positions]
     if positions and all(max(abs(at.x), abs(at.y)) <= 1 for at in positions):
         raise DataError(f"{path}: x and y look like fractions. Give pixels from the top left.")
     tasks = TASKS if positions else (RETRIEVAL,)
     return Dataset(queries, list(gallery.values()), tasks)
+
+
+def _check_groups(path: Path, queries: list[Query]) -> None:
+    """A gate on Leeds would silently leave out the rows of leeds."""
+    spellings: dict[str, str] = {}
+    for group in filter(None, (query.group for query in queries)):
+        plain = re.sub(r"\W", "", unicodedata.normalize("NFKC", group).casefold())
+        if (first := spellings.setdefault(plain, group)) != group and not re.search(r"\d", plain):
+            raise DataError(f"{path} has the groups {first!r} and {group!r}. Spell them alike.")
 
 
 def _tile(row: _Row) -> Tile:

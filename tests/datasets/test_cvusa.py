@@ -46,6 +46,7 @@ def test_known_layouts(root, moves):
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n").rstrip(),
         lambda text: "\n" + text.replace("\n", " \n\n") + ",,\n",
+        lambda text: text.replace(",", ";"),
         lambda text: text.replace("/", "\\").replace(",", ", "),
         lambda text: "".join(f'"{line}"\n'.replace(",", '","') for line in text.split()),
     ],

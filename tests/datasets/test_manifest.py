@@ -68,6 +68,8 @@ def test_accents_match_in_either_unicode_form(tmp_path):
         ("-33.9,151.2", "151.2,-33.9", "line 3.*latitude first"),
         ("latitude", "lattitude", "Did you mean latitude"),
         ("metres_per_pixel", "scale", "needs metres_per_pixel"),
+        ("10.5,20,0.25", '1.050,20,"0,25"', "could mean thousands"),
+        ("Sydney", "PARIS", "groups 'Paris' and 'PARIS'"),
         ("camera", "X", "column x twice"),
         ("ground", "street", "no header with the columns ground and aerial"),
         ("a/2.png,30,40.25,0.25", "a/1.png,30,40.25,0.5", "another scale"),
