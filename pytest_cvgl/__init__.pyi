@@ -15,6 +15,7 @@ from .errors import NotMeasuredError as NotMeasuredError
 from .errors import OptionError as OptionError
 from .gates.asserts import assert_error_below as assert_error_below
 from .gates.asserts import assert_localized_within as assert_localized_within
+from .gates.asserts import assert_no_regression as assert_no_regression
 from .gates.asserts import assert_rce_below as assert_rce_below
 from .gates.asserts import assert_recall_above as assert_recall_above
 from .geometry import on_earth as on_earth

@@ -33,7 +33,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode_image(data: bytes, origin: Path) -> Image:
-    damaged = DataError(f"{origin} is truncated or is not an image. Restore it from the download.")
+    damaged = DataError(f"{origin} is truncated or is not an 8- or 16-bit image. Restore it.")
     oversized = DataError(f"{origin} has over {PIXEL_LIMIT:,} pixels. Scale it down or crop it.")
     try:
         header = PIL.Image.open(io.BytesIO(data))

@@ -70,14 +70,16 @@ def _search_too(folder: Path) -> None:
 
 
 @contextmanager
-def blaming(action: str, error_type: type[CvglError]) -> Iterator[None]:
+def blaming(
+    action: str, error_type: type[CvglError], unless: type[BaseException] = GeneratorExit
+) -> Iterator[None]:
     """Turn whatever users' code raises into a short error that shows their frames.
 
     That includes `sys.exit` and `pytest.skip`, either of which could leave a run green.
     """
     try:
         yield
-    except (KeyboardInterrupt, GeneratorExit):
+    except (KeyboardInterrupt, unless):
         raise
     except BaseException as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame)]

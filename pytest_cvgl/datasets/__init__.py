@@ -1,6 +1,7 @@
 """Index files in, plain records out."""
 
 import inspect
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -8,11 +9,11 @@ from typing import Any, Literal
 from pytest_cvgl.arguments import as_path, bind_arguments
 from pytest_cvgl.corruptions.frost_textures import photographed_textures
 from pytest_cvgl.datasets.index_files import SYNTHETIC_MARK
-from pytest_cvgl.datasets.presence import with_files_checked
+from pytest_cvgl.datasets.presence import Record, with_files_checked
 from pytest_cvgl.datasets.published import open_published
 from pytest_cvgl.datasets.records import Dataset
-from pytest_cvgl.errors import DataError, OptionError, unknown_name
-from pytest_cvgl.lookup import find, registered
+from pytest_cvgl.errors import CvglError, DataError, OptionError, unknown_name
+from pytest_cvgl.lookup import blaming, find, registered
 
 # A reader is `(path, split, **its_own_arguments) -> Dataset`; a generated set has no `path`.
 READERS = {
@@ -51,10 +52,24 @@ def open_dataset(
         own_args["path"] = _existing(name, path)
     elif path:
         raise OptionError(f"{name} is generated and takes no path. Write --cvgl-data={name}.")
-    dataset = reader(split=split, **own_args)
+    dataset = _read(name, reader, split=split, **own_args)
     marked = "path" in own_args and (own_args["path"] / SYNTHETIC_MARK).exists()
     dataset = replace(dataset, name=name, split=split, synthetic=dataset.synthetic or marked)
     return _finish(dataset, **common_args)
+
+
+def _read(name: str, reader: Callable[..., Dataset], **arguments: Any) -> Dataset:
+    with blaming(f"Reading {name}", DataError, unless=CvglError):
+        dataset = reader(**arguments)
+        if not isinstance(dataset, Dataset):
+            raise DataError(f"{name} returned {type(dataset).__name__}. Return a Dataset.")
+        return replace(
+            dataset, queries=_with_paths(dataset.queries), gallery=_with_paths(dataset.gallery)
+        )
+
+
+def _with_paths(records: Iterable[Record]) -> list[Record]:
+    return [r if isinstance(r.path, Path) else r._replace(path=Path(r.path)) for r in records]
 
 
 def _existing(name: str, path: str | Path | None) -> Path:

@@ -25,7 +25,9 @@ def locate(root: Path, layouts: Sequence[str], advice: str) -> Path:
 
 
 def not_found(root: Path, layouts: Sequence[str], advice: str) -> DataError:
-    contents = sorted(entry.name for entry in root.glob("*"))
+    nearest = next((folder for folder in (root / layouts[0]).parents if folder.is_dir()), root)
+    within = nearest if nearest.is_relative_to(root) else root
+    contents = sorted(entry.relative_to(root).as_posix() for entry in within.glob("*"))
     return DataError(
         f"Under {root}, looked for {' or '.join(layouts)}, "
         f"but found {abbreviate(contents, 8) or 'nothing'}. {advice}"

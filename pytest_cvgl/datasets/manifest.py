@@ -48,6 +48,10 @@ class _Row:
     def error(self, problem: str) -> DataError:
         return DataError(f"{self.manifest}, line {self.line}: {problem}")
 
+    @property
+    def is_distractor(self) -> bool:
+        return not any(self.cells.get(column) for column in ("ground", "x", "y"))
+
     def text(self, column: str) -> str:
         if not self.cells[column]:
             raise self.error(f"{column} is empty. Fill it in, or remove the row.")
@@ -85,15 +89,7 @@ class _Row:
 def read(path: Path, split: str) -> Dataset:
     if path.is_dir():
         path = locate(path, ["manifest.csv"], "Name the manifest: --cvgl-data=csv=FILE.")
-    rows = list(_rows(path))
-    if rows and "split" in rows[0].cells:
-        splits = sorted({row.text("split").lower() for row in rows})
-        rows = [row for row in rows if row.cells["split"].lower() == split.lower()]
-        if not rows:
-            raise DataError(
-                f"{path} has no row whose split is {split}, only {', '.join(splits)}. "
-                "Choose one with --cvgl-data-arg split=NAME."
-            )
+    rows = _rows_of_split(path, list(_rows(path)), split.lower())
 
     gallery: dict[str, Tile] = {}
     for row in rows:
@@ -101,14 +97,29 @@ def read(path: Path, split: str) -> Dataset:
         first = gallery.setdefault(tile.id, tile)
         if (first.point, first.metres_per_pixel) != (tile.point, tile.metres_per_pixel):
             raise row.error(f"{tile.id} has another scale or centre on an earlier line.")
-    # A row without a ground image adds a distractor to the gallery.
-    queries = [_query(row) for row in rows if row.cells["ground"]]
+    queries = [_query(row) for row in rows if not row.is_distractor]
     _check_groups(path, queries)
     positions = [position for query in queries for position in query.positions]
     if positions and all(max(abs(at.x), abs(at.y)) <= 1 for at in positions):
         raise DataError(f"{path}: x and y look like fractions. Give pixels from the top left.")
     tasks = TASKS if positions else (RETRIEVAL,)
     return Dataset(queries, list(gallery.values()), tasks)
+
+
+def _rows_of_split(path: Path, rows: list[_Row], split: str) -> list[_Row]:
+    """A distractor with no split belongs to every one."""
+    has_column = bool(rows) and "split" in rows[0].cells
+    named = [row for row in rows if has_column and (row.cells["split"] or not row.is_distractor)]
+    splits = {row.text("split").lower(): row for row in named}
+    if split not in (splits or ["test"]):
+        raise DataError(
+            f"{path} has no row whose split is {split}, only {', '.join(sorted(splits)) or 'test'}. "
+            "Choose one with --cvgl-data-arg split=NAME."
+        )
+    for name, row in splits.items():
+        if name != split and name.isalpha() and get_close_matches(name, [split], 1, 0.75):
+            raise row.error(f"the split is {name!r}. Did you mean {split}? Correct or rename it.")
+    return [row for row in rows if row.cells.get("split", "").lower() in ("", split)]
 
 
 def _check_groups(path: Path, queries: list[Query]) -> None:
@@ -144,6 +155,7 @@ def _rows(path: Path) -> Iterator[_Row]:
     lines = io.StringIO(read_text(path)).readlines()
     start, delimiter, header = _find_header(path, lines)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    row = _Row(path, start, {})
     try:
         for listed in reader:
             cells = [cell.strip() for cell in listed]
@@ -157,7 +169,7 @@ def _rows(path: Path) -> Iterator[_Row]:
                 row.cells.update(zip(header, cells, strict=False))
                 yield row
     except csv.Error as error:
-        raise DataError(f"{path}, line {start + reader.line_num}: {error}. Check quotes.") from None
+        raise DataError(f"{path}, line {row.line + 1}: {error}. Check quotes.") from None
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:

@@ -79,8 +79,8 @@ def with_files_checked(dataset: Dataset, skip_missing: bool) -> Dataset:
             raise missing_files(
                 missing,
                 len(dataset.queries) + len(dataset.gallery),
-                "Unpack the download again. To score what is there, as a partial result that "
-                "does not compare with others, add --cvgl-data-arg missing=skip.",
+                "Correct the paths, or unpack the download again. To score what is there, as a "
+                "partial result, add --cvgl-data-arg missing=skip.",
             )
     return replace(dataset, queries=queries, gallery=gallery, skipped_files=len(missing))
 

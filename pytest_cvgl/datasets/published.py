@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from pytest_cvgl.datasets.index_files import not_found
 from pytest_cvgl.datasets.presence import FileFinder, missing_files
 from pytest_cvgl.datasets.records import Query
 from pytest_cvgl.errors import DataError
+from pytest_cvgl.images import read_bytes
 from pytest_cvgl.subsets import CATEGORIES, MIXED, Subset
 
 
@@ -56,9 +58,13 @@ def open_published(root: Path, queries: Sequence[Query]) -> PublishedSet:
     if any(root.glob("severity-[1-5]")):
         return PublishedSet(root, is_mixed=False)
     finder = FileFinder()
-    if not any(finder.find(root / query.path.name) for query in queries):
-        advice = "Point corrupted= at a folder such as CVUSA-C or CVUSA-C-ALL."
+    advice = "Point corrupted= at a folder such as CVUSA-C or CVUSA-C-ALL."
+    found = ((query, finder.find(root / query.path.name)) for query in queries)
+    sample = list(islice(((query.path, path) for query, path in found if path), 3))
+    if not sample:
         raise not_found(root, ["severity-1", queries[0].path.name], advice)
-    if root.samefile(queries[0].path.parent):
-        raise DataError(f"corrupted={root} is the dataset's own folder of clean images.")
+    if root.name == "clean" or all(read_bytes(clean) == read_bytes(path) for clean, path in sample):
+        raise DataError(f"{root} holds the clean images. {advice}")
+    if root.match("severity-[1-5]/*/*"):
+        raise DataError(f"{root} is one subset. {advice}")
     return PublishedSet(root, is_mixed=True)

@@ -5,17 +5,26 @@ default is `mean`). Each also fails for a model that is no better than guessing.
 """
 
 import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from fractions import Fraction
-from typing import Literal
+from pathlib import Path
+from typing import Literal, TypeAlias
 
 from pytest_cvgl.errors import NotMeasuredError, OptionError
-from pytest_cvgl.gates.gate import build_gate
+from pytest_cvgl.gates.assembly import COMPARED, default_tolerance, with_shared_risks
+from pytest_cvgl.gates.baseline import aligned_baseline
+from pytest_cvgl.gates.gate import Gate, checked, parse_scope
 from pytest_cvgl.gates.guessing import no_better_than_guessing
 from pytest_cvgl.gates.verdicts import judge
+from pytest_cvgl.results.file import load_results
 from pytest_cvgl.results.metrics import Metric, recall, within
+from pytest_cvgl.results.summary import average_of
 from pytest_cvgl.results.table import Results, Score
 
 __tracebackhide__ = True
+
+Selection: TypeAlias = str | Iterable[str] | None
 
 
 def assert_rce_below(
@@ -23,7 +32,7 @@ def assert_rce_below(
     limit: float,
     *,
     metric: str | None = None,
-    subsets: str | None = None,
+    subsets: Selection = None,
     task: str | None = None,
     group: str | None = None,
 ) -> None:
@@ -36,7 +45,7 @@ def assert_recall_above(
     limit: float,
     k: int | Literal["1%"] = 1,
     *,
-    subsets: str | None = None,
+    subsets: Selection = None,
     group: str | None = None,
 ) -> None:
     """The true tile is among the first `k` for more than the fraction `limit` of the queries."""
@@ -48,7 +57,7 @@ def assert_error_below(
     metres: float,
     statistic: Literal["mean", "median", "p95"] = "median",
     *,
-    subsets: str | None = None,
+    subsets: Selection = None,
     task: str | None = None,
     group: str | None = None,
 ) -> None:
@@ -61,7 +70,7 @@ def assert_localized_within(
     metres: float,
     share: float,
     *,
-    subsets: str | None = None,
+    subsets: Selection = None,
     task: str | None = None,
     group: str | None = None,
 ) -> None:
@@ -69,34 +78,95 @@ def assert_localized_within(
     _assert(scored, within(metres), ">=", share, subsets, task, group)
 
 
+def assert_no_regression(
+    scored: Score | Results,
+    baseline: Results | str | Path | None = None,
+    *,
+    tolerance: float | None = None,
+    metric: str | None = None,
+    subsets: Selection = None,
+    task: str | None = None,
+    group: str | None = None,
+) -> None:
+    """Compare query by query with a baseline, by default that of `--cvgl-baseline`.
+
+    On results, the default scope is clean, each subset and their mean. `tolerance` is a fraction:
+    0.01 is one point of a share, or 1% of an error.
+    """
+    results, scope = _results_and_scope(scored, subsets)
+    if isinstance(baseline, str | Path):
+        baseline = load_results(baseline)
+    aligned = aligned_baseline(baseline, results) if baseline else results.baseline
+    if aligned is None:
+        raise OptionError("There is no baseline. Pass one, or name it with --cvgl-baseline.")
+    if metric:
+        compared = [results.resolve(metric, task)]
+    else:
+        compared = [
+            (own, default) for own in results.tasks_meant(task) for default in COMPARED[own]
+        ]
+    scopes = [scope]
+    if isinstance(scored, Results) and subsets is None:
+        corrupted = results.subsets[1:]
+        scopes = ["clean", "each", average_of(corrupted)[0]][: 1 + len(corrupted)]
+
+    def gate(scope: str, task: str, metric: Metric) -> Gate:
+        limit = default_tolerance(metric) if tolerance is None else _exact(tolerance)
+        text = f"{scope}: drop({metric}) <= {float(100 * limit):g}%"
+        each, chosen = parse_scope(scope, results)
+        return Gate(
+            text, task, scope, chosen, each, group, metric, "<=", limit, aligned, metric.in_metres
+        )
+
+    gates = [gate(scope, *pair) for pair in compared for scope in scopes]
+    _enforce([replace(gate, risk=0) for gate in with_shared_risks(gates)], results)
+
+
 def _assert(
     scored: Score | Results,
     name: str | Metric,
     op: str,
     limit: float,
-    subsets: str | None,
+    subsets: Selection,
     task: str | None,
     group: str | None,
 ) -> None:
-    if not math.isfinite(limit):
-        raise OptionError(f"A limit of {limit} could never fail or never pass.")
     results, scope = _results_and_scope(scored, subsets)
     task, metric = results.resolve(name, task)
+    each, chosen = parse_scope(scope, results)
     text = f"{scope}: {metric} {op} {limit}"
-    try:
-        gate = build_gate(results, text, task, scope, group, metric, op, Fraction(str(limit)))
-        guessing = no_better_than_guessing(results, task)
-    except NotMeasuredError as error:
-        raise AssertionError(f"Cannot evaluate {text!r}.\n  {error}") from None
-    verdicts = [judge(gate, case, results) for case in gate.cases()]
-    failures = [guessing] if guessing else [v.message for v in verdicts if not v.passed]
+    _enforce([Gate(text, task, scope, chosen, each, group, metric, op, _exact(limit))], results)
+
+
+def _exact(limit: float) -> Fraction:
+    if isinstance(limit, str):
+        raise OptionError(f"In Python a limit is a number, not {limit!r}: 0.25 for 25%.")
+    if not math.isfinite(limit):
+        raise OptionError(f"A limit of {limit} could never fail or never pass.")
+    return Fraction(str(limit))
+
+
+def _enforce(gates: Sequence[Gate], results: Results) -> None:
+    failures: dict[str, None] = {}
+    for gate in gates:
+        try:
+            guessing = no_better_than_guessing(results, checked(gate, results).task)
+        except NotMeasuredError as error:
+            raise AssertionError(f"Cannot evaluate {gate.text!r}.\n  {error}") from None
+        messages = (
+            [guessing] if guessing else [judge(gate, c, results).message for c in gate.cases()]
+        )
+        failures |= dict.fromkeys(filter(None, messages))
     if failures:
         raise AssertionError("\n".join(failures))
 
 
-def _results_and_scope(scored: Score | Results, subsets: str | None) -> tuple[Results, str]:
+def _results_and_scope(scored: Score | Results, subsets: Selection) -> tuple[Results, str]:
     if isinstance(scored, Results):
-        return scored, subsets or "mean"
+        words = (
+            subsets if subsets is None or isinstance(subsets, str) else ",".join(map(str, subsets))
+        )
+        return scored, "mean" if words is None else words
     if not isinstance(scored, Score):
         raise OptionError(f"Expected cvgl_score or cvgl_results, not {type(scored).__name__}.")
     if subsets is not None:

@@ -1,8 +1,9 @@
 """A gate: `[TASK] SCOPE [in GROUP]: METRIC OP LIMIT`, checked against what a run can measure."""
 
+import math
 import operator
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 from pytest_cvgl.errors import NotMeasuredError, OptionError, unknown_name
@@ -32,6 +33,10 @@ class Gate:
     metric: Metric
     op: str
     limit: Fraction
+    baseline: Results | None = field(default=None, repr=False)  # makes the limit one on the drop
+    proportional: bool = False  # the limit is a share of the baseline's error
+    significance: float = 0  # of each case's paired test
+    risk: float = 0  # of deciding a case early and wrongly; 0 forbids it
 
     def cases(self) -> dict[str, tuple[Subset, ...]]:
         """The things that it judges: each one's name, and the subsets that it is the mean of."""
@@ -39,11 +44,14 @@ class Gate:
             return {str(subset): (subset,) for subset in self.subsets}
         return {self.scope: self.subsets}
 
-    def allows(self, value: Fraction | float) -> bool:
-        return bool(OPERATORS[self.op](value, self.limit))
+    def needs(self, case: str) -> tuple[Subset, ...]:
+        return tuple(dict.fromkeys([*[CLEAN] * self.metric.is_rce, *self.cases()[case]]))
+
+    def allows(self, value: Fraction | float, limit: Fraction | None = None) -> bool:
+        return bool(OPERATORS[self.op](value, self.limit if limit is None else limit))
 
 
-def parse_gate(text: str, results: Results) -> Gate:
+def parse_gate(text: str, results: Results, baseline: Results | None = None) -> Gate:
     """`results` may be blank: it tells which tasks, subsets, metrics and groups the run has."""
     text = " ".join(text.split())
     try:
@@ -53,32 +61,30 @@ def parse_gate(text: str, results: Results) -> Gate:
         if parts["op"] not in OPERATORS:
             raise OptionError(f"{parts['op']} is not one of {', '.join(OPERATORS)}.")
         task, scope = _split_task(parts["scope"])
-        task, metric = results.resolve(parts["metric"].strip(), task)
+        drop = re.fullmatch(r"drop\((.+)\)", parts["metric"].strip())
+        if drop and not baseline:
+            raise OptionError("A drop is measured from a baseline. Name one with --cvgl-baseline.")
+        task, metric = results.resolve(drop[1] if drop else parts["metric"].strip(), task)
         if metric.is_rce and scope == str(CLEAN):
             raise OptionError("The RCE of clean images is always 0. Gate their recall or error.")
-        limit = _parse_limit(parts["limit"], metric)
-        return build_gate(results, text, task, scope, parts["group"], metric, parts["op"], limit)
+        limit, proportional = _parse_limit(parts["limit"], metric, is_drop=bool(drop))
+        each, subsets = parse_scope(scope, results)
+        gate = Gate(
+            text,
+            task,
+            scope,
+            subsets,
+            each,
+            parts["group"],
+            metric,
+            parts["op"],
+            limit,
+            baseline if drop else None,
+            proportional,
+        )
+        return checked(gate, results)
     except (OptionError, NotMeasuredError) as error:
         raise OptionError(f"In the gate {text!r}:\n  {error}") from None
-
-
-def build_gate(
-    results: Results,
-    text: str,
-    task: str,
-    scope: str,
-    group: str | None,
-    metric: Metric,
-    op: str,
-    limit: Fraction,
-) -> Gate:
-    each, subsets = _parse_scope(scope, results)
-    results.require_planned(subsets)
-    if group is not None:
-        results.members(group)
-    gate = Gate(text, task, scope, subsets, each, group, metric, op, limit)
-    _check_that_it_can_go_either_way(gate, results.provenance["gallery_size"])
-    return gate
 
 
 def _split_task(words: str) -> tuple[str | None, str]:
@@ -92,7 +98,7 @@ def _split_task(words: str) -> tuple[str | None, str]:
     return None, words
 
 
-def _parse_scope(scope: str, results: Results) -> tuple[bool, tuple[Subset, ...]]:
+def parse_scope(scope: str, results: Results) -> tuple[bool, tuple[Subset, ...]]:
     first, _, rest = scope.partition(" ")
     words = (rest or "selected") if first == "each" else scope
     known = ["mean", "selected", "each", *SELECTORS]
@@ -102,33 +108,49 @@ def _parse_scope(scope: str, results: Results) -> tuple[bool, tuple[Subset, ...]
     return first == "each" or len(subsets) == 1, subsets
 
 
-def _parse_limit(text: str, metric: Metric) -> Fraction:
+def _parse_limit(text: str, metric: Metric, is_drop: bool) -> tuple[Fraction, bool]:
+    """The limit, and whether it is a share of the baseline's error."""
     parts = _LIMIT.fullmatch(text)
     if not parts:
         example = "5" if metric.in_metres else "0.25 or 25%"
         raise OptionError(f"The limit {text!r} is not one number. Write it like {example}.")
-    if parts["unit"] == ("%" if metric.in_metres else "m"):
+    unit = parts["unit"]
+    if metric.in_metres and is_drop:
+        if not unit:
+            raise OptionError("Give the unit: 5% of the baseline's error, or 0.5m.")
+    elif unit == ("%" if metric.in_metres else "m"):
         raise OptionError(f"{metric} is {'in metres' if metric.in_metres else 'not in metres'}.")
-    return Fraction(parts["number"]) / (100 if parts["unit"] == "%" else 1)
+    return Fraction(parts["number"]) / (100 if unit == "%" else 1), metric.in_metres and unit == "%"
 
 
-def _check_that_it_can_go_either_way(gate: Gate, gallery_size: int) -> None:
-    metric, limit = gate.metric, gate.limit
-    if gate.op.startswith(">") != metric.is_share:
-        better, op = ("higher", ">=") if metric.is_share else ("lower", "<=")
+def checked(gate: Gate, results: Results) -> Gate:
+    """Refuse a gate that this run cannot evaluate, or that could go only one way."""
+    metric, limit, gallery_size = gate.metric, gate.limit, results.provenance["gallery_size"]
+    results.require_planned(gate.subsets)
+    if gate.group is not None:
+        results.members(gate.group)
+    if gate.baseline and metric.is_rce:
+        raise OptionError("Compare a share or an error with the baseline, as in drop(recall@1).")
+    name = f"drop({metric})" if gate.baseline else str(metric)
+    higher_is_better = metric.is_share and not gate.baseline
+    if gate.op.startswith(">") != higher_is_better:
+        better, op = ("higher", ">=") if higher_is_better else ("lower", "<=")
         raise OptionError(
-            f"A {better} {metric} is better, so {gate.op} would pass a broken model. Write {op}."
+            f"A {better} {name} is better, so {gate.op} would pass a broken model. Write {op}."
         )
     if not metric.in_metres and abs(limit) > 1:
         raise OptionError(
-            f"{metric} is a fraction, so a limit of {float(limit):g} could never fail or never "
+            f"{name} is a fraction, so a limit of {float(limit):g} could never fail or never "
             f"pass. Write {float(limit / 100):g} or {float(limit):g}%."
         )
-    best, worst = (1, 0) if metric.is_share else (-1, 1) if metric.is_rce else (0, float("inf"))
+    best, worst = (
+        (1, 0) if higher_is_better else (-metric.is_rce, math.inf if metric.in_metres else 1)
+    )
     if gate.allows(worst) or not gate.allows(best):
         outcome = "fail" if gate.allows(worst) else "pass"
         raise OptionError(
-            f"{metric} {gate.op} {float(limit):g} could never {outcome}. Move the limit."
+            f"{name} {gate.op} {float(limit):g} could never {outcome}. Move the limit."
         )
     if metric.source.endswith("rank") and metric.cutoff(gallery_size) >= gallery_size:
         raise OptionError(f"{metric.base} is always 100% among {gallery_size} tiles. Lower K.")
+    return gate

@@ -14,31 +14,41 @@ from pytest_cvgl.tasks import RETRIEVAL
 SIGNIFICANCE = 0.001
 # Too few queries, and a perfect model could not be told from a lucky one.
 _FEW_QUERIES = 20
+# A collapsed regression head can lean the right way every time, by a centimetre.
+_MOST_OF_THE_DECOYS_ERROR = 0.95
 
 
 def no_better_than_guessing(results: Results, task: str) -> str | None:
     """Why the clean scores cannot be trusted, if they cannot."""
-    results.require(task, [CLEAN])
-    clean, metric = results.outcomes[task, CLEAN], HEADLINE[task]
+    if chance_of_guessing(results, task) <= SIGNIFICANCE:
+        return None
+    count, metric = results.count(CLEAN), HEADLINE[task]
     if task == RETRIEVAL:
-        count, total = len(clean["rivals"]), results.provenance["dataset_queries"]
-        chance = retrieval_chance(clean["rivals"], total)
         guess = f"guessing gives about {metric.show(1 / results.provenance['gallery_size'])}"
     else:
-        count = len(clean["error"])
-        chance = localization_chance(clean["error"], clean["decoy_error"])
-        wrong = float(np.median(clean["decoy_error"])) / MILLIMETRES
+        wrong = float(np.median(results.outcomes[task, CLEAN]["decoy_error"])) / MILLIMETRES
         guess = f"with the wrong ground images it is {metric.show(wrong)}"
-    if chance <= SIGNIFICANCE:
-        return None
-    advice = "Check that the weights load, and that the adapter prepares images as in training."
+    output = "a higher similarity is better" if task == RETRIEVAL else "x comes before y"
+    advice = (
+        f"Check that the weights load, that images are prepared as in training, and that {output}."
+    )
     if count < _FEW_QUERIES:
         advice = f"So few queries may be unable to show it: score at least {_FEW_QUERIES}."
     return (
         f"The model's {task} is not significantly better than guessing on clean images.\n"
-        f"  {metric} is {metric.show(results.exact(task, metric, [CLEAN]))} on {count:,} queries; "
+        f"  {metric} is {metric.show(results.figure(task, metric, [CLEAN]))} on {count:,} queries; "
         f"{guess}.\n  {advice}"
     )
+
+
+def chance_of_guessing(results: Results, task: str) -> float:
+    results.require(task, [CLEAN])
+    clean = results.outcomes[task, CLEAN]
+    if task == RETRIEVAL:
+        return retrieval_chance(clean["rivals"], results.provenance["dataset_queries"])
+    if clean["error"].sum() > _MOST_OF_THE_DECOYS_ERROR * clean["decoy_error"].sum():
+        return 1
+    return localization_chance(clean["error"], clean["decoy_error"])
 
 
 def retrieval_chance(rivals: Column, dataset_queries: int) -> float:

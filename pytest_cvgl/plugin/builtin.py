@@ -8,6 +8,7 @@ from pytest_cvgl.gates.gate import Gate
 from pytest_cvgl.plugin.fixtures import RUN
 from pytest_cvgl.plugin.outcomes import fail
 from pytest_cvgl.plugin.run import Run
+from pytest_cvgl.results.summary import figures
 from pytest_cvgl.subsets import Subset
 
 pytestmark = pytest.mark.cvgl
@@ -20,12 +21,14 @@ class SubsetCase(NamedTuple):
 
 def cases(run: Run) -> dict[str, dict[str, SubsetCase | Gate]]:
     """For each test function that the run has, its cases by id."""
-    plan = run.plan
+    job, plan = run.job, run.job.plan
     by_function: dict[str, dict[str, SubsetCase | Gate]] = {
-        f"test_{task}": {f"{plan.dataset.name}-{s}": SubsetCase(task, s) for s in plan.subsets}
+        f"test_{task}": {f"{plan.dataset.name}-{s}": SubsetCase(task, s) for s in job.subsets}
         for task in plan.tasks
     }
-    by_function["test_gate"] = {gate.text: gate for gate in run.gates if not gate.each}
+    by_function["test_gate"] = {
+        gate.text: gate for gate in job.gates if not (gate.each or job.shard)
+    }
     return {name: own for name, own in by_function.items() if own}
 
 
@@ -47,14 +50,23 @@ def test_localization(request: pytest.FixtureRequest, cvgl_case: SubsetCase) -> 
 def test_gate(request: pytest.FixtureRequest, cvgl_case: Gate) -> None:
     """The mean over several subsets meets its limit."""
     run = request.config.stash[RUN]
-    run.measure(request.node, cvgl_case.subsets, cvgl_case.task)
-    run.judge([(cvgl_case, cvgl_case.scope)])
+    run.measure(request.node, cvgl_case.subsets, [cvgl_case.task])
+    run.judge(gate_cases(run, cvgl_case))
 
 
 def _score_and_judge(request: pytest.FixtureRequest, task: str, subset: Subset) -> None:
     run = request.config.stash[RUN]
-    run.measure(request.node, [subset], task)
+    run.measure(request.node, [subset], [task])
     if subset in run.results.failures:
         fail(f"{subset}: {run.results.failures[subset]}")
-    gates = (gate for gate in run.gates if gate.each and gate.task == task)
-    run.judge((gate, str(subset)) for gate in gates if subset in gate.subsets)
+    scores = figures(run.results, task, [subset]) | {"queries": run.results.count(subset)}
+    request.node.user_properties += [*scores.items(), ("synthetic", run.job.plan.dataset.synthetic)]
+    run.judge(gate_cases(run, SubsetCase(task, subset)))
+
+
+def gate_cases(run: Run, case: SubsetCase | Gate) -> list[tuple[Gate, str]]:
+    """What a built-in test judges."""
+    if isinstance(case, Gate):
+        return [(case, case.scope)]
+    gates = (gate for gate in run.job.gates if gate.each and gate.task == case.task)
+    return [(gate, str(case.subset)) for gate in gates if case.subset in gate.subsets]

@@ -1,29 +1,39 @@
 """The end of a run: its exit code, its files and its summary."""
 
 import tempfile
+from pathlib import Path
 
 import pytest
 
-from pytest_cvgl.errors import OptionError
-from pytest_cvgl.gates.judgement import Judgement
+from pytest_cvgl.errors import CvglError, OptionError
+from pytest_cvgl.plugin.forecast import bottleneck
+from pytest_cvgl.plugin.journal import Journal
 from pytest_cvgl.plugin.run import Run
-from pytest_cvgl.reports.terminal import heading, summary
+from pytest_cvgl.reports.folder import write_reports
+from pytest_cvgl.reports.sentences import heading
+from pytest_cvgl.reports.terminal import summary, wrapped
 from pytest_cvgl.results.file import save_results
+from pytest_cvgl.scoring.pictures import examples
+
+_NARROWING = ("keyword", "markexpr", "deselect", "lf", "stepwise")
+_NOT_RUNNING = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
 
 class Closing:
-    def __init__(self, config: pytest.Config, run: Run) -> None:
-        self._run = run
+    def __init__(self, config: pytest.Config, run: Run, journal: Journal, pasted: bool) -> None:
+        self._run, self._journal, self._folder = run, journal, run.job.report_folder
         self._active = not any(config.getoption(name, False) for name in _NOT_RUNNING)
         self._problems: list[str] = []
         self._written = False
-        if self._active and run.report_folder:
+        self._narrowed = pasted or any(config.getoption(name, None) for name in _NARROWING)
+        self.selected_cases: set[tuple[str, str]] = set()
+        if self._active and self._folder:
             try:
-                run.report_folder.mkdir(parents=True, exist_ok=True)
-                tempfile.TemporaryFile(dir=run.report_folder).close()
+                self._folder.mkdir(parents=True, exist_ok=True)
+                tempfile.TemporaryFile(dir=self._folder).close()
             except OSError as error:
                 raise OptionError(
-                    f"Cannot write the report to {run.report_folder}: {error.strerror}. Give "
+                    f"Cannot write the report to {self._folder}: {error.strerror}. Give "
                     "--cvgl-report a folder that you may write to."
                 ) from error
 
@@ -38,37 +48,55 @@ class Closing:
         if not self._active:
             return
         run = self._run
-        self._problems += [
-            why for task, why in run.faults.items() if task not in run.reported_faults
-        ]
-        if run.lost_a_worker:
-            self._problems.append("A worker crashed.")
+        judgement = self._judgement = run.judgement()
+        self._problems += [why for key, why in run.faults.items() if key not in run.reported_faults]
+        self._problems += ["A worker crashed."] * run.engine.lost_a_worker
+        if not (judgement.failure_messages or session.exitstatus) and self._left_out_unasked():
+            self._problems.append(
+                "Some cvgl tests were skipped or never ran, so this run cannot pass. To leave "
+                "tests out on purpose, use -k, -m or --cvgl-subsets."
+            )
         # Even if a mark such as xfail, or a hook, has hidden the test that failed.
-        if self._problems or self._judgement().failed or run.results.failures:
+        failed = bool(self._problems or judgement.failure_messages)
+        run.results.record = (
+            judgement.record(not (failed or session.exitstatus)) | run.results.record
+        )
+        if self._folder:
+            self._write(self._folder)
+        if failed or self._problems:
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
-        if run.report_folder:
-            record = self._judgement().record(tests_passed=session.exitstatus == 0)
-            try:
-                save_results(run.results, run.report_folder / "results.json", record)
-                self._written = True
-            except OSError as error:
-                self._problems.append(f"Cannot write to {run.report_folder}: {error.strerror}.")
-                session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+
+    def _left_out_unasked(self) -> bool:
+        run = self._run
+        if self._narrowed or run.job.shard:
+            return bool(self.selected_cases - run.verdicts.keys())
+        return not self._judgement.complete
+
+    def _write(self, folder: Path) -> None:
+        job = self._run.job
+        try:
+            save_results(job.results, folder / "results.json")
+            pictures = list(examples(job.plan, job.results)) if job.pictures else []
+            write_reports(folder, {job.name: self._judgement}, pictures)
+            self._written = True
+        except (OSError, CvglError) as error:
+            self._problems.append(
+                f"Cannot write the report to {folder}: {error}. Mend that, then run again with "
+                "--cvgl-resume."
+            )
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if not self._active:
             return
+        run = self._run
         terminalreporter.section("cvgl")
-        for line in summary(self._run.results, self._judgement()):
+        notes = (run.engine.resume_note, self._journal.problem, bottleneck(run.paces.values()))
+        for line in (
+            *summary(self._judgement),
+            *(line for note in notes for line in wrapped(note or "")),
+        ):
             terminalreporter.line(line)
         for problem in dict.fromkeys(self._problems):
             terminalreporter.line(problem, red=True)
         if self._written:
-            terminalreporter.line(f"Report: {self._run.report_folder}")
-
-    def _judgement(self) -> Judgement:
-        run = self._run
-        return Judgement(run.results, run.gates, run.verdicts, list(run.faults.values()))
-
-
-_NOT_RUNNING = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
+            terminalreporter.line(f"Report: {self._folder}/report.html")

@@ -12,8 +12,8 @@ from pytest_cvgl.gates.gate import Gate
 from pytest_cvgl.plugin import builtin
 from pytest_cvgl.plugin.fixtures import RUN
 from pytest_cvgl.plugin.outcomes import failing_on_errors
-from pytest_cvgl.plugin.run import EVERY_TASK, Run
-from pytest_cvgl.subsets import Subset, in_order, select
+from pytest_cvgl.plugin.run import EVERY_TASK, Needs, Run
+from pytest_cvgl.subsets import CLEAN, Subset, select
 
 NODE_ID = "cvgl"
 
@@ -30,8 +30,8 @@ class BuiltinTests(pytest.Module):
 class Collection:
     def __init__(self, config: pytest.Config) -> None:
         # A pasted id such as cvgl::test_retrieval[demo-clean] is no path, so pytest cannot take it.
-        self._pasted = [arg for arg in config.args if arg.startswith(f"{NODE_ID}::")]
-        config.args = [arg for arg in config.args if arg not in self._pasted]
+        self.pasted = [arg for arg in config.args if arg.startswith(f"{NODE_ID}::")]
+        config.args = [arg for arg in config.args if arg not in self.pasted]
 
     def check_pasted_ids(self, run: Run) -> None:
         known = [
@@ -39,7 +39,7 @@ class Collection:
             for function, cases in builtin.cases(run).items()
             for suffix in ("", *(f"[{case}]" for case in cases))
         ]
-        for pasted in self._pasted:
+        for pasted in self.pasted:
             if pasted not in known:
                 raise unknown_name("test", pasted, known, "--collect-only lists them.")
 
@@ -64,7 +64,7 @@ class Collection:
         items = [
             item
             for item in collector.collect()
-            if not self._pasted or {item.nodeid, item.nodeid.partition("[")[0]} & {*self._pasted}
+            if not self.pasted or {item.nodeid, item.nodeid.partition("[")[0]} & {*self.pasted}
         ]
         return pytest.CollectReport(collector.nodeid, "passed", None, items)
 
@@ -82,27 +82,29 @@ def is_late(item: pytest.Item) -> bool:
     return isinstance(_parameter(item, "cvgl_case"), Gate) or _uses(item, "cvgl_results")
 
 
-def assign_work(run: Run, items: Sequence[pytest.Item]) -> None:
-    """Tell the run which subsets these tests need, and which test is to report each fault."""
-    wanted: list[Subset] = []
-    run.reporters = {}
-    # A fault reads best from a built-in test, and those begin with clean.
-    for item in sorted(items, key=lambda item: _builtin_rank(run, item)):
-        case = _parameter(item, "cvgl_case")
-        if isinstance(case, builtin.SubsetCase):
-            wanted.append(case.subset)
-        elif _uses(item, "cvgl_score"):
-            wanted += filter(None, [_parameter(item, "cvgl_subset")])
-        elif not is_late(item):
+def needs_of(run: Run, items: Sequence[pytest.Item]) -> Needs:
+    needs = Needs()
+    # A fault reads best from a built-in test, and those begin with clean. Late tests come last.
+    for item in sorted(items, key=lambda item: (is_late(item), _builtin_rank(run, item))):
+        case, subset = _parameter(item, "cvgl_case"), _parameter(item, "cvgl_subset")
+        if case:
+            needs.cases += builtin.gate_cases(run, case)
+            needs.subsets.update(case.subsets if isinstance(case, Gate) else [case.subset])
+        elif _uses(item, "cvgl_results"):
+            needs.in_full.update(run.job.subsets)
+        elif subset and _uses(item, "cvgl_score"):
+            needs.in_full.update([CLEAN, subset])
+        else:
             continue
-        for task in (EVERY_TASK, *([case.task] if case else run.plan.tasks)):
-            run.reporters.setdefault(task, item)
-    run.wanted = in_order(wanted)
+        for task in (EVERY_TASK, *([case.task] if case else run.results.tasks)):
+            needs.reporters.setdefault(task, item)
+    needs.subsets |= needs.in_full
+    return needs
 
 
 def _builtin_rank(run: Run, item: pytest.Item) -> int:
     case = _parameter(item, "cvgl_case")
-    order = run.plan.subsets
+    order = run.job.subsets
     return order.index(case.subset) if isinstance(case, builtin.SubsetCase) else len(order)
 
 
@@ -116,7 +118,7 @@ def parametrize_subsets(metafunc: pytest.Metafunc, planned: Sequence[Subset]) ->
                 raise OptionError('Name the argument: @pytest.mark.cvgl(subsets="fog,noise").')
             if "subsets" in marker.kwargs:
                 chosen = [subset for subset in chosen if subset in select(marker.kwargs["subsets"])]
-    skip = pytest.mark.skip(reason="--cvgl-subsets leaves out this test's subsets")
+    skip = pytest.mark.skip(reason="this run leaves out the test's subsets")
     rows = [pytest.param(subset, id=str(subset)) for subset in chosen]
     metafunc.parametrize(
         "cvgl_subset", rows or [pytest.param(None, marks=skip, id="unscored")], indirect=True

@@ -36,7 +36,7 @@ def _has_data(config: pytest.Config) -> bool:
 
 def _plan(config: pytest.Config) -> Plan:
     if RUN in config.stash:
-        return config.stash[RUN].plan
+        return config.stash[RUN].job.plan
     if not _has_data(config):
         pytest.skip(_NO_DATA)
     from pytest_cvgl.plugin.outcomes import failing_on_errors
@@ -61,7 +61,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         return
     from pytest_cvgl.plugin.collection import parametrize_subsets
 
-    parametrize_subsets(metafunc, _plan(config).subsets)
+    own = config.stash[RUN].job.subsets if RUN in config.stash else _plan(config).subsets
+    parametrize_subsets(metafunc, own)
 
 
 @pytest.fixture
@@ -86,10 +87,10 @@ def cvgl_batches(request: pytest.FixtureRequest, cvgl_subset: Subset) -> Iterato
 
     It needs no model, and can be iterated once.
     """
-    from pytest_cvgl.plugin.workers import loader_threads
+    from pytest_cvgl.plugin.workers import core_share
     from pytest_cvgl.scoring.batches import ground_batches
 
-    batches = ground_batches(_plan(request.config), cvgl_subset, loader_threads(request.config))
+    batches = ground_batches(_plan(request.config), cvgl_subset, core_share(request.config))
     yield batches
     batches.close()
 
@@ -110,4 +111,6 @@ def cvgl_score(request: pytest.FixtureRequest, cvgl_subset: Subset) -> Score:
 def cvgl_results(request: pytest.FixtureRequest) -> Results:
     """The whole run, as in `cvgl_results.value("rce", "weather")`. Such tests run last."""
     run = _run(request.config)
-    return run.measured(request.node, run.plan.subsets)
+    if run.job.shard:
+        pytest.skip("a shard has only part of the results")
+    return run.measured(request.node, run.job.subsets)

@@ -1,5 +1,7 @@
 """The entry point. Every pytest run imports this, so the rest loads only when it is used."""
 
+import os
+
 import pytest
 
 from pytest_cvgl.plugin import options
@@ -9,6 +11,16 @@ pytest_plugins = ["pytest_cvgl.plugin.fixtures"]
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     options.add_options(parser)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
+    """`-n auto` starts a worker for each GPU. With none, xdist decides as usual."""
+    if config.getoption("cvgl_model") is None or "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ:
+        return None
+    from pytest_cvgl.plugin.workers import usable_gpus
+
+    return len(usable_gpus(config)) or None
 
 
 def pytest_configure(config: pytest.Config) -> None:

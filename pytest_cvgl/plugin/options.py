@@ -21,6 +21,7 @@ class Option(NamedTuple):
         return f"cvgl_{self.name}" + "s" * self.repeatable
 
 
+SWITCH = ""  # the metavar of an option that takes no value
 OPTIONS = {
     option.name: option
     for option in (
@@ -35,11 +36,16 @@ OPTIONS = {
         Option("device", "DEVICE", "the torch device (default: cuda where there is one)"),
         Option("batch_size", "N", "images in each call of the model (default: 32)"),
         Option("gate", "GATE", "a limit to meet, such as 'clean: recall@1 >= 0.9'", True),
-        Option("report", "DIR", "the folder to write results.json to"),
+        Option("report", "DIR", "the folder to write results.json and the reports to"),
+        Option("no_pictures", SWITCH, "leave the dataset's images out of report.html"),
+        Option("baseline", "FILE", "an earlier results.json that this run must not fall behind"),
+        Option("early_stop", SWITCH, "stop scoring a subset once its gates are decided"),
+        Option("resume", SWITCH, "reuse the subsets that an identical earlier run finished"),
+        Option("shard", "I/N", "score the I-th of N parts, for cvgl merge"),
     )
 }
 # Without a model these would do nothing, and the run would look as if it had been gated.
-NEEDING_A_MODEL = ("model_arg", "gate", "report")
+NEEDING_A_MODEL = ("model_arg", "gate", "report", "baseline", "early_stop", "resume", "shard")
 
 
 def add_options(parser: pytest.Parser) -> None:
@@ -50,6 +56,10 @@ def add_options(parser: pytest.Parser) -> None:
         help="score this adapter: an entry point, module:attr or file.py:attr",
     )
     for option in OPTIONS.values():
+        if option.metavar == SWITCH:
+            group.addoption(option.flag, action="store_const", const="True", help=option.help)
+            parser.addini(option.key, option.help, "bool")
+            continue
         action = "append" if option.repeatable else "store"
         group.addoption(
             option.flag, dest=option.key, metavar=option.metavar, action=action, help=option.help
@@ -73,7 +83,11 @@ def in_ini_file(config: pytest.Config, name: str) -> list[str]:
     key = OPTIONS[name].key
     try:
         given = config.getini(key)
-    except TypeError as error:  # pytest's own [tool.pytest] table is strict about types
-        raise pytest.UsageError(f"{error}. Put the value in quotes.") from None
+    except TypeError:  # a number or a list in [tool.pytest], where pytest wants the declared type
+        given = config._inicfg[key].value
+    except ValueError as error:
+        raise pytest.UsageError(f"{key}: {error}. Write true or false.") from None
+    if isinstance(given, list) and not OPTIONS[name].repeatable:
+        given = ",".join(map(str, given))
     values = given if isinstance(given, list) else [given]
     return [str(value) for value in values if value != ""]

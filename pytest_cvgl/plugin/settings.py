@@ -1,5 +1,7 @@
 """The options' values. The command line wins over the environment, and that over the ini file."""
 
+import re
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,16 @@ import pytest
 from pytest_cvgl.arguments import IniText, as_path
 from pytest_cvgl.errors import OptionError, unknown_name
 from pytest_cvgl.plugin.options import OPTIONS, in_environment, in_ini_file, on_command_line
+
+_INI_FILES = (
+    "pytest.toml",
+    ".pytest.toml",
+    "pytest.ini",
+    ".pytest.ini",
+    "pyproject.toml",
+    "tox.ini",
+    "setup.cfg",
+)
 
 
 class Settings:
@@ -33,6 +45,9 @@ class Settings:
         except ValueError:
             raise OptionError(f"{OPTIONS[name].flag} takes a whole number, not {text!r}.") from None
 
+    def flag(self, name: str) -> bool:
+        return self.text(name) == "True"
+
     def path(self, name: str) -> Path | None:
         text = self.text(name)
         return None if text is None else as_path(text).absolute()
@@ -56,6 +71,21 @@ class Settings:
                 )
             if key.replace("-", "_").startswith("cvgl_") and key not in known:
                 raise unknown_name("ini key", key, known)
+
+    def refuse_bypassed_ini_file(self) -> None:
+        """pytest looks for its ini file from any path in its arguments, `--cvgl-report out` too."""
+        config, here = self._config, self._config.invocation_params.dir
+        loaded = config.inipath and config.inipath.parent
+        if config.getoption("inifilename") or (loaded and loaded.is_relative_to(here)):
+            return
+        nearer = takewhile(lambda folder: folder != loaded, (here, *here.parents))
+        for path in (folder / name for folder in nearer for name in _INI_FILES):
+            if path.is_file() and re.search(rb"(?m)^\s*cvgl_\w+\s*=", path.read_bytes()):
+                raise OptionError(
+                    f"pytest did not load {path}, so its cvgl settings would be lost. A path in "
+                    "the arguments led it elsewhere: join options to their values with =, or "
+                    f"add -c {path}."
+                )
 
 
 def split_pair(text: str) -> tuple[str, str]:

@@ -8,26 +8,36 @@ from typing import Any
 
 from pytest_cvgl.errors import DataError, OptionError
 from pytest_cvgl.results.packing import pack, pack_names, unpack, unpack_names
-from pytest_cvgl.results.summary import average_scope, figures, subset_scores
+from pytest_cvgl.results.summary import average_scope, figures_with_intervals, subset_scores
 from pytest_cvgl.results.table import Results, Truth
 from pytest_cvgl.storage import write_whole
 from pytest_cvgl.subsets import Subset, subset_named
 
 FORMAT = 1
+_RECORD = ("passed", "complete", "faults", "gates", "given_gates", "baseline")
+_NEEDED = {
+    "model",
+    "dataset",
+    "dataset_protocol",
+    "dataset_queries",
+    "gallery_size",
+    "queries",
+    "seed",
+}
 _TRUTH_NAMES = ("ids", "groups")
 
 
-def save_results(
-    results: Results, path: str | Path, verdict: Mapping[str, Any] | None = None
-) -> None:
-    """Write the file whole or not at all. `verdict` is how a run was judged, for the record."""
+def save_results(results: Results, path: str | Path) -> None:
+    """Write the file whole or not at all."""
     averages: dict[str, dict[str, Any]] = {"mean": {}}
     for task in results.tasks:
         if scope := average_scope(results, task):
-            averages.setdefault(scope[0], {})[task] = figures(results, task, scope[1])
+            averages.setdefault(scope[0], {})[task] = figures_with_intervals(
+                results, task, scope[1]
+            )
     document = {
         "format": FORMAT,
-        **(verdict or {}),
+        **results.record,
         "provenance": results.provenance,
         **averages,
         "scores": {
@@ -43,7 +53,7 @@ def save_results(
         },
         **measurements(results, results.subsets),
     }
-    write_whole(Path(path), f"{_lay_out(document)}\n".encode())
+    write_whole(results_file(path), f"{_lay_out(document)}\n".encode())
 
 
 def _lay_out(value: Any, depth: int = 0) -> str:
@@ -73,7 +83,7 @@ def measurements(results: Results, subsets: Iterable[Subset]) -> dict[str, Any]:
 
 def add_measurements(results: Results, measured: Mapping[str, Any]) -> None:
     for name, reason in measured["failures"].items():
-        results.failures[subset_named(name)] = reason
+        results.fail(subset_named(name), reason)
     for task, by_subset in measured["outcomes"].items():
         for name, columns in by_subset.items():
             results.outcomes[task, subset_named(name)] = {
@@ -81,11 +91,31 @@ def add_measurements(results: Results, measured: Mapping[str, Any]) -> None:
             }
 
 
+def results_file(path: str | Path) -> Path:
+    """A folder stands for the `results.json` in it."""
+    given = Path(path)
+    is_folder = given.is_dir() or not (given.suffix or given.exists())
+    return given / "results.json" if is_folder else given
+
+
 def load_results(path: str | Path) -> Results:
     """Read a `results.json`, or the one in a report's folder."""
-    file = Path(path) / "results.json" if Path(path).is_dir() else Path(path)
+    return parse_results(read_results_text(path), str(results_file(path)))
+
+
+def read_results_text(path: str | Path) -> str:
+    file = results_file(path)
     try:
-        document = json.loads(file.read_bytes())
+        return file.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise DataError(
+            f"Cannot read {file}: {error.strerror}. A run with --cvgl-report writes such a file."
+        ) from error
+
+
+def parse_results(text: str, file: str) -> Results:
+    try:
+        document = json.loads(text)
         if document["format"] > FORMAT:
             raise DataError(
                 f"{file} has format {document['format']}, and this version reads up to {FORMAT}. "
@@ -100,10 +130,11 @@ def load_results(path: str | Path) -> Results:
             Truth(**truth),
             {task: tuple(sources) for task, sources in document["sources"].items()},
             tuple(map(subset_named, document["subsets"])),
+            record={key: document[key] for key in _RECORD if key in document},
         )
         add_measurements(results, document)
-    except OSError as error:
-        raise DataError(f"Cannot read {file}: {error.strerror}.") from error
+        if missing := _NEEDED - results.provenance.keys():
+            raise KeyError(min(missing))
     except (ValueError, LookupError, TypeError, AttributeError, zlib.error, OptionError) as error:
         raise DataError(
             f"{file} is damaged, or is not a results file of pytest-cvgl ({error!r}). "

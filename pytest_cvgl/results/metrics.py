@@ -17,6 +17,7 @@ from pytest_cvgl.tasks import LOCALIZATION, RETRIEVAL
 #   hit         1 if only tiles that cover the query score as high as the true one
 #   top         the best tile's index minus the true tile's, modulo the gallery's size
 #   error       millimetres, for each tile that the query is localized in
+#   points      localization, first queries only: the predicted x and y, in thousandths
 #   rivals      clean retrieval: other queries whose true tile scores at least as high
 #   decoy_error clean localization: the error when given another query's ground image
 Column: TypeAlias = NDArray[np.int64]
@@ -45,6 +46,10 @@ class Metric:
     def in_metres(self) -> bool:
         return self.statistic != "share"
 
+    @property
+    def quantile(self) -> float | None:
+        return {"median": 0.5, "p95": 0.95}.get(self.statistic)
+
     def rce(self) -> "Metric":
         if self.in_metres:
             raise OptionError(f"RCE is a share's relative drop, and {self} is in metres.")
@@ -65,10 +70,10 @@ class Metric:
 
     def summarize(self, values: NDArray[Any]) -> Fraction:
         """Exact, so that a score equal to its limit is judged as equal."""
-        if self.statistic in ("share", "mean"):
+        if self.quantile is None:
             value = Fraction(int(values.sum()), values.size)
         else:
-            value = Fraction(float(np.percentile(values, 50 if self.statistic == "median" else 95)))
+            value = Fraction(float(np.quantile(values, self.quantile)))
         return value / MILLIMETRES if self.in_metres else value
 
     def show(self, value: Fraction | float) -> str:

@@ -6,7 +6,8 @@ from statistics import fmean, pstdev
 from typing import Any
 
 from pytest_cvgl.errors import NotMeasuredError
-from pytest_cvgl.results.metrics import HEADLINE, RCE_BASE
+from pytest_cvgl.results.intervals import interval
+from pytest_cvgl.results.metrics import HEADLINE, RCE_BASE, metric_named
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import BENCHMARK, CLEAN, Subset
 
@@ -16,20 +17,39 @@ def figures(
 ) -> dict[str, float | None]:
     """Every standard metric's mean over these subsets. An undefined RCE is `None`."""
     values: dict[str, float | None] = {
-        metric.base: float(results.exact(task, metric, subsets, group))
+        metric.base: float(results.figure(task, metric, subsets, group))
         for metric in results.metrics(task)
     }
     if CLEAN not in subsets:
         values["rce"] = None
         with suppress(NotMeasuredError):
-            values["rce"] = float(results.exact(task, RCE_BASE[task].rce(), subsets, group))
+            values["rce"] = float(results.figure(task, RCE_BASE[task].rce(), subsets, group))
     return values
+
+
+def figures_with_intervals(
+    results: Results, task: str, subsets: Sequence[Subset], group: str | None = None
+) -> dict[str, Any]:
+    values = figures(results, task, subsets, group)
+    intervals = {
+        name: [
+            round(end, 6)
+            for end in interval(results, task, metric_named(name, task), subsets, group)
+        ]
+        for name, value in values.items()
+        if value is not None
+    }
+    estimate = {"estimate": True} if any(map(results.is_estimate, subsets)) else {}
+    return {**values, **estimate, "intervals": intervals}
 
 
 def subset_scores(results: Results, task: str, subset: Subset) -> dict[str, Any]:
     def scores(group: str | None) -> dict[str, Any]:
         count = len(results.per_query(task, HEADLINE[task], subset, group))
-        return {"queries": count, **(figures(results, task, [subset], group) if count else {})}
+        return {
+            "queries": count,
+            **(figures_with_intervals(results, task, [subset], group) if count else {}),
+        }
 
     overall = scores(None)
     if groups := {group: own for group in results.groups if (own := scores(group))["queries"]}:
@@ -47,8 +67,10 @@ def spread(values: Sequence[float]) -> dict[str, float]:
 
 
 def average_scope(results: Results, task: str) -> tuple[str, Sequence[Subset]] | None:
-    """The paper's `mean` if all 80 were scored, or else `selected`, over the ones that were."""
     scored = [subset for subset in results.scored(task) if subset != CLEAN]
-    if set(BENCHMARK) <= set(scored):
-        return "mean", BENCHMARK
-    return ("selected", scored) if scored else None
+    return average_of(scored) if scored else None
+
+
+def average_of(corrupted: Sequence[Subset]) -> tuple[str, Sequence[Subset]]:
+    """The paper's `mean` if these include all 80, or else `selected`."""
+    return ("mean", BENCHMARK) if set(BENCHMARK) <= set(corrupted) else ("selected", corrupted)

@@ -1,8 +1,9 @@
 """The outcomes of one model on one dataset. Every figure is computed from them on request."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from pytest_cvgl.results.metrics import (
     recall,
 )
 from pytest_cvgl.subsets import BENCHMARK, CLEAN, Subset, abbreviate, select, subset_named
-from pytest_cvgl.tasks import RETRIEVAL, TASKS
+from pytest_cvgl.tasks import LOCALIZATION, RETRIEVAL, TASKS
 
 _WHERE_MEASURED = {
     "rank": "a RetrievalModel on a dataset with a gallery",
@@ -35,11 +36,22 @@ class Truth:
     """What the metrics need to know about the queries, in the order of their outcomes."""
 
     ids: tuple[str, ...]
+    labels: Column  # a hash of each query's truth and file size
     groups: tuple[str, ...] | None = None
     # For the error of the retrieved tile: indices into the gallery, and points in millimetres.
     tiles: Column | None = None
     query_points: Column | None = None
     tile_points: Column | None = None
+
+    def of_rows(self, rows: Column) -> "Truth":
+        return Truth(
+            tuple(self.ids[row] for row in rows),
+            self.labels[rows],
+            self.groups and tuple(self.groups[row] for row in rows),
+            None if self.tiles is None else self.tiles[rows],
+            None if self.query_points is None else self.query_points[rows],
+            self.tile_points,
+        )
 
 
 @dataclass(eq=False)
@@ -52,6 +64,8 @@ class Results:
     subsets: tuple[Subset, ...] = field(repr=False)  # all that the run set out to score
     outcomes: dict[tuple[str, Subset], Outcomes] = field(default_factory=dict, repr=False)
     failures: dict[Subset, str] = field(default_factory=dict, repr=False)
+    record: dict[str, Any] = field(default_factory=dict, repr=False)  # how the run was judged
+    baseline: "Results | None" = field(default=None, repr=False)  # of --cvgl-baseline, aligned
 
     def __getitem__(self, subset: str | Subset) -> "Score":
         return Score(self, subset_named(subset))
@@ -65,7 +79,7 @@ class Results:
         group: str | None = None,
     ) -> float:
         """A metric on one subset, or its mean over several. Shares are fractions."""
-        return float(self.exact(*self.resolve(metric, task), self.scope(subsets), group))
+        return float(self.figure(*self.resolve(metric, task), self.scope(subsets), group))
 
     @property
     def tasks(self) -> tuple[str, ...]:
@@ -77,6 +91,35 @@ class Results:
 
     def scored(self, task: str) -> list[Subset]:
         return [subset for subset in self.subsets if (task, subset) in self.outcomes]
+
+    def count(self, subset: Subset) -> int:
+        """How many queries it has outcomes for: always the first ones."""
+        outcomes = self.outcomes.get((self.tasks[0], subset))
+        return len(outcomes[self.sources[self.tasks[0]][0]]) if outcomes else 0
+
+    def fail(self, subset: Subset, reason: str) -> None:
+        self.failures[subset] = reason
+        for task in self.tasks:
+            self.outcomes.pop((task, subset), None)
+
+    def is_estimate(self, subset: Subset) -> bool:
+        return 0 < self.count(subset) < len(self.truth.ids)
+
+    @property
+    def has_estimates(self) -> bool:
+        return any(map(self.is_estimate, self.subsets))
+
+    def cut_like(self, other: "Results") -> "Results":
+        outcomes = {
+            key: {name: column[: other.count(key[1])] for name, column in columns.items()}
+            for key, columns in self.outcomes.items()
+        }
+        return replace(self, outcomes=outcomes)
+
+    def ids(self, group: str | None = None) -> Sequence[str]:
+        return (
+            self.truth.ids if group is None else list(compress(self.truth.ids, self.members(group)))
+        )
 
     def metrics(self, task: str) -> list[Metric]:
         return [metric for metric in METRICS.values() if metric.source in self.sources[task]]
@@ -91,15 +134,18 @@ class Results:
             raise OptionError("This run has no corrupted subset. Widen --cvgl-subsets.")
         return tuple(subset for subset in self.subsets if subset != CLEAN)
 
-    def resolve(self, metric: str | Metric, task: str | None) -> tuple[str, Metric]:
-        """The task that a metric is about. It must be named only where two would fit."""
+    def tasks_meant(self, task: str | None) -> tuple[str, ...]:
         if task is not None and task not in TASKS:
             raise unknown_name("task", task, TASKS)
         if task is not None and task not in self.tasks:
             raise OptionError(f"This run scores {self.tasks[0]}, not {task}.")
+        return (task,) if task else self.tasks
+
+    def resolve(self, metric: str | Metric, task: str | None) -> tuple[str, Metric]:
+        """The task that a metric is about. It must be named only where two would fit."""
         meanings = {
             candidate: metric_named(metric, candidate) if isinstance(metric, str) else metric
-            for candidate in ([task] if task else self.tasks)
+            for candidate in self.tasks_meant(task)
         }
         fitting = [(t, meant) for t, meant in meanings.items() if meant.source in self.sources[t]]
         if not fitting:
@@ -111,20 +157,27 @@ class Results:
             raise OptionError(
                 f"This run has {metric} for both tasks. Say which: retrieval or localization."
             )
+        could_be_localization = LOCALIZATION in self.provenance.get("unscored_tasks", ())
+        if task is None and could_be_localization and fitting[0][1].source == "error":
+            raise OptionError(
+                f"This dataset has no positions to score the model's localization on. For the "
+                f"retrieved tile's {metric}, name the task: retrieval."
+            )
         return fitting[0]
 
-    def exact(
+    def figure(
         self, task: str, metric: Metric, subsets: Sequence[Subset], group: str | None = None
     ) -> Fraction:
         """The mean over subsets, or its RCE as in equation 1 of the paper."""
         self.require(task, subsets)
-        values = [
-            metric.summarize(self.per_query(task, metric, subset, group)) for subset in subsets
-        ]
+        columns = [self.per_query(task, metric, subset, group) for subset in subsets]
+        if not all(map(len, columns)):
+            raise NotMeasuredError(f"Scoring stopped before any query of {group}.")
+        values = [metric.summarize(column) for column in columns]
         mean = sum(values, Fraction()) / len(values)
         if not metric.is_rce:
             return mean
-        clean = self.exact(task, metric.plain(), [CLEAN], group)
+        clean = self.figure(task, metric.plain(), [CLEAN], group)
         if clean == 0:
             raise NotMeasuredError(f"RCE is undefined, since {metric.base} is 0 on clean images.")
         return (clean - mean) / clean
@@ -195,7 +248,7 @@ class Score:
         return self.results.value(metric, str(self.subset), task=task, group=group)
 
     def recall(self, k: int | str = 1) -> float:
-        return float(self.results.exact(*self.results.resolve(recall(k), None), [self.subset]))
+        return float(self.results.figure(*self.results.resolve(recall(k), None), [self.subset]))
 
     @property
     def rce(self) -> float:

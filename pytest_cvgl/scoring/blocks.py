@@ -22,6 +22,7 @@ from pytest_cvgl.tasks import LOCALIZATION, RETRIEVAL
 
 # A camera may lie a little outside its tile, but an answer this far out is in other units.
 _FARTHEST_FRACTION = 10
+_POINTS_KEPT = 128  # for the report's pictures
 
 
 class Step(NamedTuple):
@@ -91,6 +92,9 @@ class BlockScorer:
             by_task[RETRIEVAL] = self._retrieval(self._gallery, subset)
         if self._localizes:
             by_task[LOCALIZATION] = {"error": self._errors(self._points[subset, False])}
+            if self._block.start == 0:
+                points = torch.cat(self._points[subset, False])[:_POINTS_KEPT]
+                by_task[LOCALIZATION]["points"] = (1000 * points).round().long().cpu()
             if subset == CLEAN:
                 by_task[LOCALIZATION]["decoy_error"] = self._errors(self._points[subset, True])
         return by_task
@@ -98,12 +102,7 @@ class BlockScorer:
     def _retrieval(self, gallery: Gallery, subset: Subset) -> dict[str, torch.Tensor]:
         paths = [query.path for query in self._queries]
         ground = self._runner.join("ground", self._descriptors.pop(subset), paths)
-        if (
-            subset == CLEAN
-            and self._block.start == 0
-            and len(ground) > 1
-            and (ground == ground[0]).all()
-        ):
+        if self._block.start == 0 and len(ground) > 1 and (ground == ground[0]).all():
             raise constant_descriptors(self._runner.name, "ground")
         outcomes = gallery.outcomes(ground, self._metas[subset], self._queries, subset == CLEAN)
         return {name: column.cpu() for name, column in outcomes.items()}
@@ -135,6 +134,11 @@ class BlockScorer:
             raise DataError(
                 f"{tile.path} is {size[0]}×{size[1]}, but its labels and scale are for "
                 f"{'×'.join(map(str, tile.size or ()))}. Use the tiles as they were downloaded."
+            )
+        if max(abs(position.x / size[0] - 0.5), abs(position.y / size[1] - 0.5)) > 1:
+            raise DataError(
+                f"The camera at ({position.x:g}, {position.y:g}) is far outside {tile.path}, "
+                f"which is {size[0]}×{size[1]}. Give positions in that image's pixels."
             )
         if tile.metres_per_pixel is None:
             raise DataError(f"{tile.path} has no metres per pixel, which localization needs.")

@@ -1,6 +1,7 @@
 """Scoring without pytest."""
 
 from collections.abc import Iterable
+from contextlib import closing
 
 import torch
 
@@ -8,10 +9,11 @@ from pytest_cvgl.adapter import Model
 from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.results.table import Results
+from pytest_cvgl.scoring.identity import model_provenance
 from pytest_cvgl.scoring.plan import DEFAULT_BATCH_SIZE, choose_device, make_plan
 from pytest_cvgl.scoring.provenance import blank_results
 from pytest_cvgl.scoring.runner import Runner
-from pytest_cvgl.scoring.scorer import Scorer, companions
+from pytest_cvgl.scoring.scorer import Scorer
 from pytest_cvgl.scoring.workshop import Progress, Workshop, no_progress
 from pytest_cvgl.subsets import Subset
 
@@ -43,12 +45,12 @@ def evaluate(
     )
     try:
         runner = Runner(model, choose_device(device))
+        results.provenance.update(model_provenance(runner, plan, {}))
         scorer = Scorer(Workshop(plan, runner, progress=progress), results)
-        for subset in plan.subsets:
-            if (plan.tasks[0], subset) not in results.outcomes:
-                scorer.score(companions(subset, plan.subsets))
-            for error in scorer.errors.values():
-                raise error
+        with closing(scorer.score(dict.fromkeys(plan.subsets, len(plan.queries)))) as scored:
+            for subset in scored:
+                if subset in scorer.errors:
+                    raise scorer.errors[subset]
     finally:
         for module, training in modes.items():
             module.training = training

@@ -92,6 +92,6 @@ def _as_tensor(item: Any) -> torch.Tensor:
         if array.dtype.kind in "biufc":
             return torch.from_numpy(array if viewable else array.copy())
     raise ModelError(
-        f"prepare_* returned {type(item).__name__}. Return a numeric array, a tensor, or a "
-        "dict of them."
+        f"prepare_ground or prepare_aerial returned {type(item).__name__}, alone or in a dict. "
+        "Return only numeric arrays and tensors."
     )

@@ -27,6 +27,7 @@ class Plan:
     seed: int = 0
     batch_size: int = DEFAULT_BATCH_SIZE
     tasks: tuple[str, ...] = ()
+    unscored_tasks: tuple[str, ...] = ()  # the model's, for which the dataset has no truth
 
     @cached_property
     def order(self) -> list[Query]:
@@ -54,10 +55,10 @@ class Plan:
 
     def actual_subset(self, subset: Subset, position: int) -> Subset:
         """`mixed` deals the 80 out in turn, so any sample is balanced too."""
-        return self._deal[position % len(BENCHMARK)] if subset == MIXED else subset
+        return self.mixed_order[position % len(BENCHMARK)] if subset == MIXED else subset
 
     @cached_property
-    def _deal(self) -> list[Subset]:
+    def mixed_order(self) -> list[Subset]:
         return sorted(BENCHMARK, key=lambda subset: digest(self.seed, subset))
 
 
@@ -80,7 +81,8 @@ def make_plan(
     default: Sequence[Subset] = (MIXED,) if only_mixed else BENCHMARK
     chosen = in_order([CLEAN, *(default if subsets is None else select(subsets))])
     tasks = _common_tasks(adapter, dataset) if adapter else ()
-    plan = Plan(dataset, chosen, queries, seed, batch_size, tasks)
+    unscored = tuple(task for task in tasks_of(adapter) if task not in tasks) if adapter else ()
+    plan = Plan(dataset, chosen, queries, seed, batch_size, tasks, unscored)
     _check_published_files(plan)
     return plan
 
@@ -115,7 +117,9 @@ def choose_device(name: str | torch.device | None) -> torch.device:
     try:
         device = torch.device(name)
     except RuntimeError:
-        raise OptionError(f"{name!r} is not a torch device. Write cpu, cuda or cuda:1.") from None
+        device = None
+    if device is None or device.type == "meta":
+        raise OptionError(f"{name!r} is not a torch device. Write cpu, cuda or cuda:1.")
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise OptionError(
             f"The device {name} is not there: torch {torch.__version__} sees "

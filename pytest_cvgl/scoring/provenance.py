@@ -7,15 +7,14 @@ from typing import Any
 
 import cv2
 import numpy as np
-import torch
 
 import pytest_cvgl
 from pytest_cvgl.corruptions import PROTOCOL_VERSION
 from pytest_cvgl.results.metrics import MILLIMETRES, Column
 from pytest_cvgl.results.table import Results, Truth
+from pytest_cvgl.scoring.identity import gallery_files_hash, label_hashes
 from pytest_cvgl.scoring.plan import Plan
 from pytest_cvgl.scoring.ranking import retrieval_sources
-from pytest_cvgl.scoring.runner import Runner
 from pytest_cvgl.storage import digest
 from pytest_cvgl.tasks import RETRIEVAL
 
@@ -29,6 +28,7 @@ def blank_results(plan: Plan, model: str, arguments: Mapping[str, Any]) -> Resul
     provenance = {
         "model": model,
         "model_arguments": {name: str(value) for name, value in arguments.items()},
+        "unscored_tasks": list(plan.unscored_tasks),
         "dataset": dataset.name,
         "split": dataset.split,
         "synthetic": dataset.synthetic,
@@ -38,8 +38,10 @@ def blank_results(plan: Plan, model: str, arguments: Mapping[str, Any]) -> Resul
         "partial": dataset.skipped_files > 0,
         "skipped_files": dataset.skipped_files,
         "gallery_size": len(dataset.gallery),
+        "gallery_files": gallery_files_hash(plan),
         "queries": len(plan.queries),
         "seed": plan.seed,
+        "mixed_order": [str(subset) for subset in plan.mixed_order],
         "batch_size": plan.batch_size,
         "protocol_version": PROTOCOL_VERSION,
         **_corruption_source(plan),
@@ -72,9 +74,10 @@ def _truth(plan: Plan, with_points: bool) -> Truth:
     ids = tuple(query.id for query in queries)
     groups = tuple(query.group or "" for query in queries)
     if not with_points:
-        return Truth(ids, groups if all(groups) else None)
+        return Truth(ids, label_hashes(plan), groups if all(groups) else None)
     return Truth(
         ids,
+        label_hashes(plan),
         groups if all(groups) else None,
         np.array([dataset.tile_index[query.tile] for query in queries]),
         _millimetres([query.point for query in queries]),
@@ -84,9 +87,3 @@ def _truth(plan: Plan, with_points: bool) -> Truth:
 
 def _millimetres(points: list[Any]) -> Column:
     return np.asarray(np.rint(np.array(points) * MILLIMETRES), np.int64)
-
-
-def model_provenance(runner: Runner) -> dict[str, Any]:
-    device = runner.device
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-    return {"device": name}

@@ -99,6 +99,21 @@ class Runner:
         points = self._on_device(self._call("localize", meta, copied(ground), copied(aerial)))
         return self._rows("localize", points, len(meta.ground), (2,)).to(torch.float32, copy=True)
 
+    def probe(self, ground: Loaded, aerial: Loaded, localizes: bool) -> list[torch.Tensor]:
+        """What each of the model's stages makes of a few pairs."""
+        meta, count = PairMeta(ground.metas, aerial.metas), len(ground.metas)
+        encoded = {
+            "ground": copied(self.encode("ground", ground)),
+            "aerial": self.encode("aerial", aerial),
+        }
+        outputs = [self.localize(encoded["ground"], encoded["aerial"], meta)] if localizes else []
+        if isinstance(self.model, RetrievalModel):
+            rows = [self.descriptors(view, output, count) for view, output in encoded.items()]
+            outputs += (
+                rows if self.uses_cosine else [*rows, self.similarity(rows[0], rows[1], meta)]
+            )
+        return outputs
+
     def _call(self, method: str, meta: object, *inputs: Any) -> Any:
         extra = {"meta": meta} if method in self._wants_meta else {}
         try:

@@ -1,23 +1,31 @@
 """Scoring subsets block by block, into `Results`."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
-import torch
+import numpy as np
 
 from pytest_cvgl.errors import CvglError
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.scoring.blocks import BlockScorer, Step
 from pytest_cvgl.scoring.gallery import Gallery
 from pytest_cvgl.scoring.loader import Load
-from pytest_cvgl.scoring.provenance import model_provenance
 from pytest_cvgl.scoring.sharing import share
 from pytest_cvgl.scoring.workshop import Meter, Workshop
 from pytest_cvgl.storage import digest
-from pytest_cvgl.subsets import Subset
+from pytest_cvgl.subsets import Subset, in_order
 from pytest_cvgl.tasks import RETRIEVAL
+
+
+class Unit(NamedTuple):
+    """A corruption's severities are scored together, so a panorama is decoded once for all."""
+
+    subsets: tuple[Subset, ...]
+    block: range
 
 
 class Scorer:
@@ -26,63 +34,82 @@ class Scorer:
     def __init__(self, workshop: Workshop, results: Results) -> None:
         self._workshop, self._results = workshop, results
         self._gallery = Gallery(workshop) if RETRIEVAL in workshop.plan.tasks else None
-        results.provenance.update(model_provenance(workshop.runner))
         if self._gallery:
             results.provenance["gallery_content"] = self._gallery.content
         self.errors: dict[Subset, CvglError] = {}  # those raised in this process, with their causes
 
-    def score(self, subsets: Sequence[Subset]) -> None:
-        """Add each subset's outcomes to the results, or else the reason why it has none."""
-        workshop, results = self._workshop, self._results
-        units = range(len(workshop.plan.blocks))
-        meter = Meter(workshop.progress, _label(subsets), len(workshop.plan.queries) * len(subsets))
-        compute = partial(self._score_blocks, subsets, meter)
-        blocks = {}
-        for unit, scored in share(workshop.shared, digest(*subsets), units, compute):
-            blocks[unit] = scored
-            meter.finish(unit, len(workshop.plan.blocks[unit]) * len(subsets))
+    def score(self, targets: Mapping[Subset, int]) -> Generator[Subset]:
+        """Bring each subset up to that many queries, or record why not; then yield it."""
+        workshop, units = self._workshop, self._units(targets)
+        due: dict[Subset, list[int]] = defaultdict(list)
+        for number, unit in enumerate(units):
+            for subset in unit.subsets:
+                due[subset].append(number)
+        meter = Meter(workshop.progress, _label(list(due)), sum(map(_images, units)))
+        compute = partial(self._score_units, units, meter)
 
-        for subset in subsets:
-            parts = [blocks[unit][str(subset)] for unit in units]
-            if reasons := [part for part in parts if isinstance(part, str)]:
-                results.failures[subset] = reasons[0]
-                continue
-            for task, columns in parts[0].items():
-                results.outcomes[task, subset] = {
-                    name: torch.cat([part[task][name] for part in parts]).numpy()
-                    for name in columns
-                }
+        parts: dict[Subset, dict[int, Any]] = defaultdict(dict)
+        for number, scored in share(workshop.shared, digest(*units), range(len(units)), compute):
+            meter.finish(number, _images(units[number]))
+            for subset in units[number].subsets:
+                parts[subset][number] = scored[str(subset)]
+                if len(parts[subset]) == len(due[subset]):
+                    self._add(subset, list(map(parts.pop(subset).get, due[subset])))
+                    yield subset
 
-    def _score_blocks(
-        self, subsets: Sequence[Subset], meter: Meter, units: Iterator[int]
+    def _units(self, targets: Mapping[Subset, int]) -> list[Unit]:
+        return [
+            Unit(subsets, block)
+            for _, group in groupby(in_order(targets), key=lambda subset: subset.corruption)
+            for counts in [{subset: self._results.count(subset) for subset in group}]
+            for block in self._workshop.plan.blocks
+            if (subsets := tuple(s for s in counts if counts[s] <= block.start < targets[s]))
+        ]
+
+    def _add(self, subset: Subset, parts: Sequence[Any]) -> None:
+        results = self._results
+        if reasons := [part for part in parts if isinstance(part, str)]:
+            results.fail(subset, reasons[0])
+            return
+        for task in results.tasks:
+            pieces = [results.outcomes.get((task, subset), {}), *(part[task] for part in parts)]
+            results.outcomes[task, subset] = {
+                name: np.concatenate([piece[name] for piece in pieces if name in piece])
+                for name in pieces[0] | pieces[1]
+            }
+
+    def _score_units(
+        self, units: Sequence[Unit], meter: Meter, claimed: Iterator[int]
     ) -> Iterator[tuple[int, dict[str, Any]]]:
         """A subset that fails is dropped from later blocks, and the others go on."""
-        workshop, errors = self._workshop, self.errors
+        workshop, errors, pace = self._workshop, self.errors, self._workshop.pace
         abandoned = []
 
         def requests() -> Iterator[tuple[tuple[int, BlockScorer, Step], list[Load]]]:
-            for unit in units:
-                scorer = BlockScorer(workshop, self._gallery, workshop.plan.blocks[unit])
-                if working := [subset for subset in subsets if subset not in errors]:
-                    yield from (
-                        ((unit, scorer, step), loads) for step, loads in scorer.steps(working)
-                    )
+            for number in claimed:
+                scorer = BlockScorer(workshop, self._gallery, units[number].block)
+                if working := [subset for subset in units[number].subsets if subset not in errors]:
+                    for step, loads in scorer.steps(working):
+                        yield (number, scorer, step), loads
                 else:
-                    abandoned.append(unit)
+                    abandoned.append(number)
 
         with workshop.loading(requests()) as batches:
-            for (unit, scorer), steps in groupby(batches, key=lambda tagged: tagged[0][:2]):
+            for (number, scorer), steps in groupby(batches, key=lambda tagged: tagged[0][:2]):
+                subsets, start = units[number].subsets, time.perf_counter()
                 for (_, _, step), future in steps:
-                    affected = {step.subset} if step.subset else set(subsets)
+                    affected = ({step.subset} if step.subset else set(subsets)) - errors.keys()
                     try:
-                        if affected := affected - errors.keys():
-                            scorer.take(step, future.result())
+                        if affected:
+                            scorer.take(step, pace.wait_for(future))
                     except CvglError as error:
                         errors.update(dict.fromkeys(affected, error))
-                    meter.advance(unit, len(step.batch) if step.subset and not step.decoy else 0)
-                yield unit, {str(subset): self._finish(scorer, subset) for subset in subsets}
-        for unit in abandoned:
-            yield unit, {str(subset): str(errors[subset]) for subset in subsets}
+                    meter.advance(number, len(step.batch) if step.subset and not step.decoy else 0)
+                scored = {str(subset): self._finish(scorer, subset) for subset in subsets}
+                pace.add(_images(units[number]), time.perf_counter() - start)
+                yield number, scored
+        for number in abandoned:
+            yield number, {str(subset): str(errors[subset]) for subset in units[number].subsets}
 
     def _finish(self, scorer: BlockScorer, subset: Subset) -> Any:
         try:
@@ -93,10 +120,11 @@ class Scorer:
         return str(self.errors[subset])
 
 
-def companions(subset: Subset, wanted: Sequence[Subset]) -> list[Subset]:
-    """A corruption's severities are scored together, so a panorama is decoded once for all."""
-    return [other for other in wanted if other.corruption == subset.corruption]
+def _images(unit: Unit) -> int:
+    return len(unit.subsets) * len(unit.block)
 
 
 def _label(subsets: Sequence[Subset]) -> str:
+    if len({subset.corruption for subset in subsets}) != 1:
+        return f"{len(subsets)} subsets"
     return str(subsets[0]) if len(subsets) == 1 else subsets[0].corruption

@@ -1,5 +1,6 @@
 """What one process scores with."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
@@ -38,6 +39,23 @@ class Meter:
         self._progress(self._label, sum(self._done.values()), self._total)
 
 
+@dataclass
+class Pace:
+    images: int = 0
+    seconds: float = 0
+    waited: float = 0  # of those seconds, for a batch to be loaded
+
+    def add(self, images: int, seconds: float) -> None:
+        self.images += images
+        self.seconds += seconds
+
+    def wait_for(self, future: Future[Loaded]) -> Loaded:
+        start = time.perf_counter()
+        loaded = future.result()
+        self.waited += time.perf_counter() - start
+        return loaded
+
+
 @dataclass(frozen=True)
 class Workshop:
     plan: Plan
@@ -45,6 +63,7 @@ class Workshop:
     threads: int = field(default_factory=cpu_count)
     shared: Path | None = None  # a folder through which processes divide the work
     progress: Progress = no_progress
+    pace: Pace = field(default_factory=Pace)
 
     def loading(
         self, requests: Iterable[tuple[Tag, Sequence[Load]]]

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from pytest_cvgl import DataError, evaluate, open_dataset
-from pytest_cvgl.reports.caveats import caveats
+from pytest_cvgl.reports.sentences import caveats
 from support.adapters import Pixels
 from support.layouts import save_text, touch, write_cvusa
 

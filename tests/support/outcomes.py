@@ -14,6 +14,9 @@ def provenance(count):
         "dataset_queries": count,
         "official_queries": None,
         "queries": count,
+        "seed": 0,
+        "split": "test",
+        "mixed_order": [str(subset) for subset in BENCHMARK],
         "gallery_size": count,
         "synthetic": False,
         "partial": False,
@@ -26,14 +29,18 @@ def made_up(task, columns, groups=None):
     """`columns` has, for each subset, its queries' ranks or their errors in metres."""
     count = len(next(iter(columns.values())))
     source = "rank" if task == "retrieval" else "error"
-    truth = Truth(tuple(f"q{n}" for n in range(count)), groups and tuple(groups))
+    truth = Truth(
+        tuple(f"q{n}" for n in range(count)), np.zeros(count, int), groups and tuple(groups)
+    )
     subsets = tuple(map(subset_named, columns))
     results = Results(provenance(count), truth, {task: (source,)}, subsets)
     for subset, values in zip(subsets, columns.values(), strict=True):
         column = np.rint(np.multiply(values, 1 if source == "rank" else 1000)).astype(np.int64)
         results.outcomes[task, subset] = {source: column}
     clean = results.outcomes[task, CLEAN]
-    clean |= {"rivals": clean["rank"]} if source == "rank" else {"decoy_error": clean["error"] + 9}
+    clean |= (
+        {"rivals": clean["rank"]} if source == "rank" else {"decoy_error": clean["error"] + 9000}
+    )
     return results
 
 

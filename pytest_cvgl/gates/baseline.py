@@ -1,0 +1,100 @@
+"""Checking that earlier results can serve as a run's baseline, and lining their queries up."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pytest_cvgl.errors import DataError
+from pytest_cvgl.gates.guessing import no_better_than_guessing
+from pytest_cvgl.results.metrics import Column, Outcomes
+from pytest_cvgl.results.table import Results
+from pytest_cvgl.subsets import BENCHMARK, MIXED, Subset, abbreviate, subset_named
+
+MUST_MATCH = {
+    "dataset": "dataset",
+    "split": "split",
+    "synthetic": "synthetic",
+    "dataset_protocol": "dataset protocol",
+    "protocol_version": "corruption protocol version",
+    "corruptions": "source of corrupted images",
+    "seed": "seed",
+    "gallery_size": "gallery size",
+    "gallery_files": "gallery (a hash of its names and file sizes)",
+    "gallery_content": "gallery (a hash of its files)",
+}
+_FROST = {"frost": "source of frost", "frost_content": "frost photographs (a hash)"}
+_ADVICE = "Make a baseline with this run's settings, from a model that you trust."
+
+
+def aligned_baseline(baseline: Results, run: Results) -> Results:
+    """The baseline's outcomes for the run's queries and subsets, which may be yet to score."""
+    check_same_benchmark(baseline, run)
+    _check_soundness(baseline, run)
+    position = {name: index for index, name in enumerate(baseline.truth.ids)}
+    if absent := [name for name in run.truth.ids if name not in position]:
+        raise _refusal(f"lacks {len(absent):,} of this run's queries: {abbreviate(absent, 2)}")
+    rows = np.array([position[name] for name in run.truth.ids])
+    truth = baseline.truth.of_rows(rows)
+    if len(changed := np.flatnonzero(np.not_equal(truth.labels, run.truth.labels))):
+        names = abbreviate([run.truth.ids[index] for index in changed], 2)
+        raise _refusal(f"has other labels or image files for {len(changed):,} queries: {names}")
+    outcomes = {
+        (task, subset): _outcomes(baseline, run, task, subset, rows)
+        for task in run.tasks
+        for subset in run.subsets
+    }
+    return replace(baseline, truth=truth, subsets=run.subsets, outcomes=outcomes)
+
+
+def check_same_benchmark(baseline: Results, run: Results) -> None:
+    has_frost = any(subset.corruption in ("frost", "mixed") for subset in run.subsets)
+    for key, name in (MUST_MATCH | _FROST if has_frost else MUST_MATCH).items():
+        theirs, ours = baseline.provenance.get(key), run.provenance.get(key)
+        if theirs != ours and None not in (theirs, ours):
+            raise _refusal(f"differs in its {name}: {_shown(theirs)} there, {_shown(ours)} here")
+
+
+def drifted_corruptions(baseline: Results, run: Results) -> list[str]:
+    """Those whose probe image came out otherwise, as after an upgrade of OpenCV or libjpeg."""
+    theirs, ours = (results.provenance.get("probe_pixels", {}) for results in (baseline, run))
+    return [name for name, pixels in ours.items() if theirs.get(name, pixels) != pixels]
+
+
+def _check_soundness(baseline: Results, run: Results) -> None:
+    if baseline.has_estimates:
+        raise _refusal("stopped early, so its scores are estimates")
+    for task in run.tasks:
+        scored = set(baseline.scored(task))
+        if set(BENCHMARK) <= scored and run.provenance["corruptions"] != "published-all":
+            scored.add(MIXED)
+        if absent := [subset for subset in run.subsets if subset not in scored]:
+            raise _refusal(f"has no {task} outcomes for {abbreviate(absent)}")
+        if absent_sources := set(run.sources[task]) - set(baseline.sources[task]):
+            raise _refusal(f"was scored without {abbreviate(sorted(absent_sources))}")
+        if no_better_than_guessing(baseline, task):
+            raise _refusal(f"is no better than guessing at {task}, so nothing could regress")
+
+
+def _outcomes(baseline: Results, run: Results, task: str, subset: Subset, rows: Column) -> Outcomes:
+    if subset != MIXED or (task, MIXED) in baseline.outcomes:
+        columns = baseline.outcomes[task, subset]
+        return {name: column[rows] for name, column in columns.items() if name != "points"}
+    deal = [subset_named(name) for name in run.provenance["mixed_order"]]
+    mixed = _outcomes(baseline, run, task, deal[0], rows)
+    for turn, dealt in enumerate(deal):
+        for name, column in mixed.items():
+            column[turn :: len(deal)] = baseline.outcomes[task, dealt][name][
+                rows[turn :: len(deal)]
+            ]
+    return mixed
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{key}={item}" for key, item in value.items()) or "none"
+    return str(value)
+
+
+def _refusal(difference: str) -> DataError:
+    return DataError(f"The baseline {difference}. {_ADVICE}")

@@ -1,0 +1,161 @@
+"""The numbers behind the HTML report's heat maps and charts."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_cvgl.gates.judgement import Judgement
+from pytest_cvgl.reports.paper import Row
+from pytest_cvgl.reports.tables import corruptions, failing_subsets, number, title
+from pytest_cvgl.results.intervals import drop_interval, interval
+from pytest_cvgl.results.metrics import HEADLINE, MILLIMETRES, RCE_BASE
+from pytest_cvgl.results.table import Results
+from pytest_cvgl.subsets import (
+    BENCHMARK_CORRUPTIONS,
+    CATEGORIES,
+    CLEAN,
+    SELECTORS,
+    SEVERITIES,
+    Subset,
+)
+
+
+class Cell(NamedTuple):
+    text: str
+    detail: str = ""
+    harm: float = 0  # from -1, much better, to 1, much worse
+    fails: bool = False
+
+
+class Series(NamedTuple):
+    name: str
+    points: Sequence[tuple[float, float]]
+
+
+class Chart(NamedTuple):
+    x_label: str
+    y_label: str
+    x_ticks: Sequence[float]
+    y_ticks: Sequence[float]
+    series: Sequence[Series]
+
+
+def heat_map(judgement: Judgement, task: str) -> dict[str, list[Cell]]:
+    results, metric, failing = judgement.results, HEADLINE[task], failing_subsets(judgement, task)
+
+    def cell(subset: Subset) -> Cell:
+        if not results.count(subset):
+            return Cell("error" if subset in results.failures else "–")
+        value, clean = (float(results.figure(task, metric, [s])) for s in (subset, CLEAN))
+        low, high = (number(metric, end) for end in interval(results, task, metric, [subset]))
+        text, detail = number(metric, value), f"{low} to {high}"
+        if results.is_estimate(subset):
+            text, detail = f"~{text}", f"{detail}, n={results.count(subset):,}"
+        return Cell(text, detail, _harm(clean, value, metric.in_metres), str(subset) in failing)
+
+    return {name: list(map(cell, SELECTORS[name])) for name in corruptions(results)}
+
+
+def change_map(results: Results, task: str) -> dict[str, list[Cell]]:
+    """The run minus its baseline."""
+    metric = HEADLINE[task]
+    baseline = results.baseline.cut_like(results) if results.baseline else None
+
+    def cell(subset: Subset) -> Cell:
+        if not (baseline and results.count(subset)):
+            return Cell("–")
+        before, after = (float(run.figure(task, metric, [subset])) for run in (baseline, results))
+        ends = drop_interval(baseline, results, task, metric, [subset])
+        low, high = (
+            number(metric, end) for end in sorted(end if metric.in_metres else -end for end in ends)
+        )
+        harm = np.clip(5 * _harm(before, after, metric.in_metres), -1, 1)
+        return Cell(
+            "+" * (after > before) + number(metric, after - before), f"{low} to {high}", float(harm)
+        )
+
+    return {name: list(map(cell, SELECTORS[name])) for name in corruptions(results) if baseline}
+
+
+def _harm(before: float, after: float, is_error: bool) -> float:
+    return (after - before if is_error else before - after) / (max(before, after) or 1)
+
+
+def severity_curves(runs: Mapping[str, Results], task: str) -> Chart | None:
+    """As in the paper's figure 6. One run has a line for each category too."""
+    metric = HEADLINE[task]
+    lines = {"all 16": BENCHMARK_CORRUPTIONS} | (CATEGORIES if len(runs) == 1 else {})
+    series = []
+    for name, results in runs.items():
+        for label, names in lines.items():
+            steps = [[CLEAN], *([Subset(n, severity) for n in names] for severity in SEVERITIES)]
+            if all(results.count(subset) for step in steps for subset in step):
+                scale = 1 if metric.in_metres else 100
+                values = [float(scale * results.figure(task, metric, step)) for step in steps]
+                series.append(Series(label if len(runs) == 1 else name, list(enumerate(values))))
+    if not series:
+        return None
+    values = [value for line in series for _, value in line.points]
+    return Chart(
+        "severity (0 is clean)", title(metric), range(6), ticks(min(values), max(values)), series
+    )
+
+
+def error_curves(results: Results, task: str) -> Chart | None:
+    """The share within each distance: clean, and in the mean over severities 1, 3 and 5."""
+    metric = RCE_BASE[task]
+    if metric.source != "error":
+        return None
+    errors = {}
+    for name in ("clean", "severity-1", "severity-3", "severity-5", "mixed"):
+        if subsets := [subset for subset in SELECTORS[name] if results.count(subset)]:
+            label = (
+                name if len(subsets) == len(SELECTORS[name]) else f"{name} ({len(subsets)} of 16)"
+            )
+            errors[label] = [
+                results.per_query(task, HEADLINE[task], s) / MILLIMETRES for s in subsets
+            ]
+    farthest = max(np.quantile(np.concatenate(columns), 0.95) for columns in errors.values())
+    x_ticks = ticks(0, max(float(farthest), 5))
+    metres = np.linspace(0, x_ticks[-1], 101).tolist()
+    series = []
+    for name, columns in errors.items():
+        shares = [np.searchsorted(np.sort(c, axis=None), metres) / c.size for c in columns]
+        series.append(
+            Series(name, list(zip(metres, (100 * np.mean(shares, axis=0)).tolist(), strict=True)))
+        )
+    return Chart("error in metres", "share within, %", x_ticks, ticks(0, 100), series)
+
+
+def rce_by_category(
+    runs: Mapping[str, Results], published: Sequence[Row], task: str
+) -> dict[str, dict[str, Cell]]:
+    """As in the paper's figure 5: for each category and for all, each model's RCE."""
+    metric, table = RCE_BASE[task].rce(), {}
+    for category, names in (CATEGORIES | {"all": BENCHMARK_CORRUPTIONS}).items():
+        bars, subsets = {}, SELECTORS[category]
+        for name, results in runs.items():
+            if all(map(results.count, subsets)) and results.figure(task, metric.plain(), [CLEAN]):
+                value = float(results.figure(task, metric, subsets))
+                low, high = (
+                    number(metric, end) for end in interval(results, task, metric, subsets)
+                )
+                bars[name] = Cell(number(metric, value), f"{low} to {high}", value)
+        for row in published if bars else ():
+            value = 1 - fmean(row.values[name] or 0 for name in names) / (row.values["clean"] or 1)
+            bars[f"{row.model} (paper)"] = Cell(number(metric, value), harm=value)
+        if bars:
+            table[category] = bars
+    return table
+
+
+def ticks(low: float, high: float) -> list[float]:
+    """Round values that span the range in five steps or so."""
+    rough = (high - low or abs(high) / 10 or 1) / 5
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+    last = math.ceil(high / step - 1e-9)
+    return [round(n * step, 9) for n in range(min(math.floor(low / step), last - 1), last + 1)]

@@ -1,0 +1,95 @@
+"""What every format says in words: the run, its verdicts, and what to know before quoting it."""
+
+from collections.abc import Iterator
+
+from pytest_cvgl.gates.baseline import drifted_corruptions
+from pytest_cvgl.gates.gate import Gate
+from pytest_cvgl.gates.judgement import Judgement
+from pytest_cvgl.results.table import Results
+from pytest_cvgl.subsets import CLEAN, abbreviate
+
+
+def heading(results: Results) -> str:
+    about = results.provenance
+    protocol = (f"{k}={v}" for k, v in about["dataset_protocol"].items() if k != "demo_version")
+    details = ", ".join([*["synthetic"] * about["synthetic"], *protocol])
+    dataset = about["dataset"] + f" ({details})" * bool(details)
+    sampled = about["queries"] < about["dataset_queries"]
+    queries = f"{about['queries']:,}" + f" of {about['dataset_queries']:,}" * sampled
+    return f"{about['model']} on {dataset}: {queries} queries, {about['gallery_size']:,} tiles"
+
+
+def outcome(judgement: Judgement) -> str:
+    record = judgement.results.record
+    if judgement.failure_messages or (record.get("complete") and record.get("passed") is False):
+        return "Failed"
+    if not judgement.complete:
+        return "Incomplete"
+    return "Passed" if judgement.gates else "Measured"
+
+
+def caveats(results: Results) -> list[str]:
+    about, notes = results.provenance, []
+    if about["synthetic"]:
+        notes.append("Synthetic data: these scores say nothing about real photographs.")
+    if about["partial"]:
+        notes.append(f"Partial: {about['skipped_files']:,} missing files were skipped.")
+    if about["official_queries"] not in (None, about["dataset_queries"]):
+        notes.append(
+            f"This copy has {about['dataset_queries']:,} queries; the official split has "
+            f"{about['official_queries']:,}."
+        )
+    for task in about.get("unscored_tasks", ()):
+        notes.append(f"The model's {task} was not scored: this dataset has no truth for it.")
+    if about["corruptions"] != "generated":
+        notes.append("The corrupted images were read from files.")
+    scored = {subset.corruption for _, subset in results.outcomes}
+    if about["frost"] == "procedural" and scored & {"frost", "mixed"}:
+        notes.append("Frost is procedural, so its scores only approximate the published set's.")
+    if results.has_estimates:
+        done, planned = (
+            sum(map(results.count, results.subsets)),
+            about["queries"] * len(results.subsets),
+        )
+        notes.append(
+            f"Stopped early, after {done:,} of {planned:,} images ({results.count(CLEAN):,} "
+            "clean). The scores are estimates, and cannot serve as a baseline."
+        )
+    if results.baseline and (drifted := drifted_corruptions(results.baseline, results)):
+        notes.append(
+            f"The pixels of {abbreviate(drifted)} differ from the baseline's, as after a change of "
+            "OpenCV, libjpeg or processor. Part of any difference may come from that."
+        )
+    return notes
+
+
+def verdict_lines(judgement: Judgement) -> Iterator[tuple[str, str]]:
+    """Each with its status, or with none."""
+    for fault in judgement.faults:
+        yield "broken", fault.splitlines()[0].rstrip(":")
+    for gate in judgement.gates:
+        yield judgement.status(gate), gate.text + _detail(judgement, gate)
+    if not judgement.gates:
+        yield "", "No gates are set, so this run only measured. Add one with --cvgl-gate."
+    for blind in judgement.blind_spots:
+        visible = blind.show(blind.smallest_visible_drop)
+        sensitivity = (
+            f"With {len(blind.worsening):,} queries, the comparison of {blind.gate.metric} could "
+            f"have seen a drop of {visible}, but not one as small as the tolerance."
+        )
+        yield "", sensitivity
+    if shard := judgement.results.provenance.get("shard"):
+        yield "", f"Shard {shard[0]} of {shard[1]}: it neither passes nor fails gates on means."
+        yield "", "Join the shards with cvgl merge, then judge them with cvgl check."
+    elif not judgement.complete:
+        yield "", "Incomplete: not every subset was scored and every gate evaluated."
+
+
+def _detail(judgement: Judgement, gate: Gate) -> str:
+    status, cases = judgement.status(gate), gate.cases()
+    if len(cases) > 1:
+        concerned = judgement.cases(gate, status)
+        named = "" if len(concerned) == len(cases) else f": {abbreviate(concerned, 3)}"
+        return f"  ({len(concerned)} of {len(cases)} subsets{named})"
+    verdict = judgement.verdicts.get((gate.text, next(iter(cases))))
+    return f"  (measured {verdict.measured})" if verdict and verdict.measured else ""

@@ -1,0 +1,115 @@
+"""95% intervals, with the query as the unit that is sampled.
+
+Subsets share their queries, and a query's tiles share its panorama. So every variance here sums
+over queries what each one contributes: the limit of a bootstrap over queries, without its cost.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaincinv, stdtrit
+
+from pytest_cvgl.results.metrics import MILLIMETRES, Metric
+from pytest_cvgl.results.table import Results
+from pytest_cvgl.subsets import CLEAN, Subset
+
+Interval: TypeAlias = tuple[float, float]
+Floats: TypeAlias = NDArray[np.float64]
+
+_TAIL = 0.025
+
+
+def interval(
+    results: Results, task: str, metric: Metric, subsets: Sequence[Subset], group: str | None = None
+) -> Interval:
+    value = float(results.figure(task, metric, subsets, group))
+    own = contributions(results, task, metric.plain(), subsets, group)
+    if metric.is_share:
+        return _share_interval(value, own)
+    if metric.in_metres:
+        low, high = around(value, own)
+        return max(low, 0), high
+    clean = float(results.figure(task, metric.plain(), [CLEAN], group))
+    of_clean = contributions(results, task, metric.plain(), [CLEAN], group)
+    low, high = around(value, added([(1 - value) * of_clean, -own]) / clean, unseen=1 / clean)
+    return low, min(high, 1)
+
+
+def drop_interval(
+    before: Results,
+    after: Results,
+    task: str,
+    metric: Metric,
+    subsets: Sequence[Subset],
+    group: str | None = None,
+) -> Interval:
+    """Of how much worse the second results are, on the same queries."""
+    old, new = (results.figure(task, metric, subsets, group) for results in (before, after))
+    paired = paired_contributions(before, after, task, metric, subsets, group)
+    return around(float(old - new if metric.is_share else new - old), paired, metric.is_share)
+
+
+def paired_contributions(
+    before: Results,
+    after: Results,
+    task: str,
+    metric: Metric,
+    subsets: Sequence[Subset],
+    group: str | None,
+) -> Floats:
+    old, new = (contributions(results, task, metric, subsets, group) for results in (before, after))
+    return added([old, -new])
+
+
+def contributions(
+    results: Results, task: str, metric: Metric, subsets: Sequence[Subset], group: str | None
+) -> Floats:
+    """How far each query moves the mean over these subsets."""
+    columns = (results.per_query(task, metric, subset, group) for subset in subsets)
+    return added([_influence(metric, values) for values in columns]) / len(subsets)
+
+
+def added(parts: Sequence[Floats]) -> Floats:
+    """Subsets that stopped early have fewer queries, but the same first ones."""
+    total = np.zeros(max(map(len, parts)))
+    for part in parts:
+        total[: len(part)] += part
+    return total
+
+
+def around(value: float, contributed: Floats, unseen: float = 0) -> Interval:
+    """Student's interval. If all queries agree, `unseen` is how far others could differ."""
+    count = len(contributed)
+    degrees = max(count - 1, 1)
+    half = -stdtrit(degrees, _TAIL) * np.sqrt((contributed**2).sum() * count / degrees)
+    half = float(half if half > 1e-12 else unseen * (1 - _TAIL ** (1 / count)))
+    return value - half, value + half
+
+
+def _influence(metric: Metric, values: NDArray[Any]) -> Floats:
+    count = len(values)
+    if metric.quantile is None:
+        per_query = values.mean(axis=1)
+        centred = per_query - per_query.mean()
+    else:
+        # Woodruff's method: the share below the quantile, times the metres that a share spans.
+        share = metric.quantile
+        reach = 2 * np.sqrt(share * (1 - share) / count)
+        ends = max(share - reach, 0), min(share + reach, 1)
+        low, middle, high = np.quantile(values, (ends[0], share, ends[1]))
+        above = (values > middle).mean(axis=1)
+        centred = (above - above.mean()) * (high - low) / (ends[1] - ends[0])
+    return np.asarray(centred / count / (MILLIMETRES if metric.in_metres else 1))
+
+
+def _share_interval(share: float, contributed: Floats) -> Interval:
+    """Clopper and Pearson's, on as many independent trials as would have this variance."""
+    variance = (contributed**2).sum()
+    trials = share * (1 - share) / variance if variance > 1e-20 else len(contributed)
+    hits, misses = share * trials, (1 - share) * trials
+    return (
+        float(betaincinv(hits, misses + 1, _TAIL)) if hits else 0.0,
+        float(betaincinv(hits + 1, misses, 1 - _TAIL)) if misses else 1.0,
+    )

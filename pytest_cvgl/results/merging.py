@@ -1,0 +1,57 @@
+"""Joining the shards of a run."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from pytest_cvgl.errors import DataError
+from pytest_cvgl.results.table import Results
+from pytest_cvgl.subsets import abbreviate
+
+# Shards may run on different machines.
+_MAY_DIFFER = {"shard", "device", "versions", "probe_pixels"}
+
+
+def merge_shards(shards: Mapping[str, Results]) -> Results:
+    """`shards` are named by their files, for the messages."""
+    first_name, first = next(iter(shards.items()))
+    names: dict[int, str] = {}
+    for name, shard in shards.items():
+        if "shard" not in shard.provenance:
+            raise DataError(f"{name} is no shard. Merge the results of runs with --cvgl-shard.")
+        if shard.record.get("faults"):
+            raise DataError(f"{name} is of a broken model: {shard.record['faults'][0]}")
+        number, _ = shard.provenance["shard"]
+        if number in names:
+            raise DataError(f"{names[number]} and {name} are both shard {number}. Leave one out.")
+        names[number] = name
+        ours, theirs = _settings(first), _settings(shard)
+        if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
+            key = differing[0]
+            raise DataError(
+                f"{first_name} and {name} differ in {key}: {ours.get(key)} and {theirs.get(key)}. "
+                "Run every shard with the same model and options."
+            )
+    count = first.provenance["shard"][1]
+    if absent := [f"{n}/{count}" for n in range(1, count + 1) if n not in names]:
+        raise DataError(f"Missing shards: {abbreviate(absent, 10)}. Run them, and merge again.")
+
+    ordered = [shards[names[number]] for number in sorted(names, reverse=True)]
+    merged = replace(
+        ordered[-1],
+        provenance={key: value for key, value in ordered[-1].provenance.items() if key != "shard"},
+        outcomes={key: value for shard in ordered for key, value in shard.outcomes.items()},
+        failures={key: value for shard in ordered for key, value in shard.failures.items()},
+    )
+    if unscored := [s for s in merged.subsets if not merged.count(s) and s not in merged.failures]:
+        raise DataError(f"No shard scored {abbreviate(unscored)}. Run its shard again, in full.")
+    return merged
+
+
+def _settings(shard: Results) -> dict[str, object]:
+    kept = {key: value for key, value in shard.provenance.items() if key not in _MAY_DIFFER}
+    return {
+        **kept,
+        "number of shards": shard.provenance.get("shard", [0, 0])[1],
+        "subsets": abbreviate(shard.subsets, len(shard.subsets)),
+        "gates": shard.record.get("given_gates"),
+    }

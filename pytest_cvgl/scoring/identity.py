@@ -1,0 +1,169 @@
+"""Hashes that tell whether two runs had the same model, data and pixels."""
+
+import inspect
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache, partial
+from hashlib import file_digest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
+from pytest_cvgl.errors import CvglError
+from pytest_cvgl.results.metrics import Column
+from pytest_cvgl.results.table import Results
+from pytest_cvgl.scoring.gallery import as_bytes
+from pytest_cvgl.scoring.loader import Load
+from pytest_cvgl.scoring.plan import Plan
+from pytest_cvgl.scoring.runner import Runner
+from pytest_cvgl.scoring.sources import GroundImage, tile_picture
+from pytest_cvgl.scoring.workshop import Workshop
+from pytest_cvgl.storage import digest
+from pytest_cvgl.subsets import BENCHMARK_CORRUPTIONS, CLEAN, MIXED
+from pytest_cvgl.tasks import LOCALIZATION
+
+_PROBE_IMAGES = 2
+_SKETCH_VALUES = 8
+
+
+def weights_hash(model: torch.nn.Module, arguments: Mapping[str, Any]) -> str:
+    """Of the state dict. Without parameters, as around ONNX, also of files that arguments name."""
+    parts = [digest(name, _tensor_bytes(value)) for name, value in model.state_dict().items()]
+    for value in arguments.values() if next(model.parameters(), None) is None else ():
+        with suppress(OSError, TypeError, ValueError), Path(value).open("rb") as file:
+            parts.append(file_digest(file, "sha256").hexdigest())
+    return digest(*parts)
+
+
+def _tensor_bytes(value: Any) -> object:
+    if isinstance(value, tuple | list):  # a quantized layer's packed parameters
+        return digest(*map(_tensor_bytes, value))
+    if not isinstance(value, torch.Tensor):
+        return value if isinstance(value, str | int | float | torch.dtype) else type(value)
+    plain = value.dequantize() if value.is_quantized else value.detach().to_dense()
+    return as_bytes(plain.cpu().reshape(1, -1)).data if plain.numel() else b""
+
+
+def source_hash(model: torch.nn.Module) -> str:
+    """Of the files that define the adapter and its layers, torch's own aside."""
+    classes = {cls for module in model.modules() for cls in type(module).__mro__}
+    contents = set()
+    for cls in classes:
+        if cls.__module__.partition(".")[0] not in ("torch", "pytest_cvgl"):
+            with suppress(TypeError, OSError):  # built in, or typed at a prompt
+                contents.add(
+                    digest(Path(inspect.getfile(cls)).read_bytes().replace(b"\r\n", b"\n"))
+                )
+    return digest(*sorted(contents))
+
+
+def probe_pixels(plan: Plan) -> dict[str, str]:
+    """For each corruption of the run, a hash of what it makes of a fixed image."""
+    if plan.dataset.published:
+        return {}
+    names = {subset.corruption for subset in plan.subsets if subset.severity}
+    names.update(BENCHMARK_CORRUPTIONS if MIXED in plan.subsets else ())
+    rows, columns, channels = np.ogrid[:64, :96, 1:4]
+    image = ((rows * columns * channels // 8 + 40 * (columns // 12)) % 256).astype(np.uint8)
+    probe = partial(
+        corrupt, image, severity=3, jpeg_quality=PUBLISHED_JPEG_QUALITY, frost=plan.dataset.frost
+    )
+    return {name: digest(probe(name).tobytes())[:8] for name in sorted(names)}
+
+
+def probe_output(workshop: Workshop) -> list[float]:
+    """A few projections of the model's output. Unlike a hash, they survive a GPU's rounding."""
+    plan, runner = workshop.plan, workshop.runner
+    positions = range(min(_PROBE_IMAGES, plan.batch_size, len(plan.order)))
+    loads: dict[str, list[Load]] = {
+        "ground": [partial(GroundImage(plan, at).picture, CLEAN) for at in positions],
+        "aerial": [
+            partial(tile_picture, plan.dataset.tile(plan.order[at].tile)) for at in positions
+        ],
+    }
+    requests = (
+        (view, [runner.prepared(view, load) for load in own]) for view, own in loads.items()
+    )
+    try:
+        with workshop.loading(requests) as batches:
+            loaded = {view: future.result() for view, future in batches}
+        outputs = runner.probe(loaded["ground"], loaded["aerial"], LOCALIZATION in plan.tasks)
+    except CvglError:
+        return []  # scoring will meet the same fault, and report it in its place
+    return [value for output in outputs for value in _sketch(output)]
+
+
+def _sketch(output: torch.Tensor) -> list[float]:
+    values = np.nan_to_num(output.double().cpu().numpy().ravel(), posinf=0, neginf=0)
+    unit = values / (np.linalg.norm(values) or 1)
+    waves = np.cos(np.arange(1, len(unit) + 1) ** 2 * np.arange(1, _SKETCH_VALUES + 1)[:, None])
+    return [float(value) for value in waves @ unit]
+
+
+def label_hashes(plan: Plan) -> Column:
+    """16 bits for each query: enough to notice a change, and small enough to store."""
+    rows = [
+        (
+            *(query.tile, query.group, query.overlapping, sorted(query.nearby)),
+            [
+                (
+                    at.tile,
+                    round(at.x, 2),
+                    round(at.y, 2),
+                    plan.dataset.tile(at.tile).metres_per_pixel,
+                )
+                for at in query.positions
+            ],
+            query.path.stat().st_size,
+        )
+        for query in plan.queries
+    ]
+    return np.array([int(digest(row)[:4], 16) for row in rows])
+
+
+def gallery_files_hash(plan: Plan) -> str:
+    """Of names and sizes, which need no image to be read."""
+    size = cache(lambda path: path.stat().st_size)
+    return digest(sorted((tile.id, size(tile.path)) for tile in plan.dataset.gallery))
+
+
+def file_times_hash(plan: Plan) -> str:
+    """Changes whenever a file that the run reads is written again."""
+    dataset = plan.dataset
+    paths: Iterable[Path] = dict.fromkeys(
+        r.path for records in (plan.queries, dataset.gallery) for r in records
+    )
+    times = sorted(path.stat().st_mtime_ns for path in paths)
+    if dataset.published:
+        folders = [folder for folder, _, _ in os.walk(dataset.published.root)]
+        times += sorted(entry.stat().st_mtime_ns for f in folders for entry in list(os.scandir(f)))
+    return digest(times)
+
+
+def fingerprint(workshop: Workshop, results: Results) -> dict[str, Any]:
+    """All that must be unchanged for saved outcomes to be this run's."""
+    incidental = ("probe_pixels", "gallery_content")  # the first follows from the versions
+    plan = workshop.plan
+    index = [(query.id, *query[2:]) for query in plan.order]  # all but the path
+    return {
+        **{key: value for key, value in results.provenance.items() if key not in incidental},
+        "dataset_index": digest(
+            index, [(tile.id, tile.metres_per_pixel) for tile in plan.dataset.gallery]
+        ),
+        "file_times": file_times_hash(plan),
+        "probe_output": probe_output(workshop),
+    }
+
+
+def model_provenance(runner: Runner, plan: Plan, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    device = runner.device
+    return {
+        "weights": weights_hash(runner.model, arguments),
+        "adapter_source": source_hash(runner.model),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "probe_pixels": probe_pixels(plan),
+    }

@@ -1,0 +1,82 @@
+"""Pictures of queries that a corruption broke, for the report."""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from pytest_cvgl.datasets import open_dataset
+from pytest_cvgl.datasets.records import Query
+from pytest_cvgl.errors import DataError
+from pytest_cvgl.images import Image, encode_jpeg
+from pytest_cvgl.results.examples import Example, broken_queries
+from pytest_cvgl.results.table import Results
+from pytest_cvgl.scoring.plan import Plan
+from pytest_cvgl.scoring.provenance import blank_results
+from pytest_cvgl.scoring.sources import GroundImage, tile_picture
+from pytest_cvgl.subsets import CLEAN
+from pytest_cvgl.tasks import RETRIEVAL
+
+_GROUND_WIDTH, _TILE_WIDTH = 640, 260
+_TRUE, _PREDICTED = (0, 220, 120), (255, 40, 90)
+
+
+def examples(plan: Plan, results: Results) -> Iterator[Example]:
+    for task, subset, position in broken_queries(results):
+        query, ground = plan.order[position], GroundImage(plan, position)
+        outcomes = results.outcomes[task, subset]
+        tile_id = query.tile if task == RETRIEVAL else query.positions[0].tile
+        tile = tile_picture(plan.dataset.tile(tile_id)).pixels
+        if task == RETRIEVAL:
+            outcome = f"the true tile fell to rank {outcomes['rank'][position] + 1:,}"
+            tiles = {
+                "True tile": tile,
+                "Retrieved": _retrieved(plan, query, outcomes["top"][position]),
+            }
+        else:
+            outcome = f"the error grew to {outcomes['error'][position, 0] / 1000:,.1f} m"
+            predicted = outcomes["points"][position, 0] / 1000 * tile.shape[1::-1]
+            tiles = {
+                "True position": _marked(tile, np.array(query.positions[0][1:]), _TRUE),
+                "Predicted": _marked(tile, predicted, _PREDICTED),
+            }
+        views = {"Clean": ground.picture(CLEAN).pixels, str(subset): ground.picture(subset).pixels}
+        yield Example(
+            task,
+            f"{subset}, query {query.id}: {outcome}",
+            {name: _thumbnail(image, _GROUND_WIDTH) for name, image in views.items()},
+            {name: _thumbnail(image, _TILE_WIDTH) for name, image in tiles.items()},
+        )
+
+
+def examples_from_dataset(
+    results: Results, name: str, path: str, arguments: dict[str, str]
+) -> list[Example]:
+    """For saved results, whose dataset must be the one given."""
+    about = results.provenance
+    dataset = open_dataset(name, path, **{"split": about["split"], **arguments})
+    plan = Plan(dataset, results.subsets, about["queries"], about["seed"], tasks=results.tasks)
+    same = blank_results(plan, "", {})
+    keys = ("gallery_files", "dataset_protocol", "corruptions", "frost", "protocol_version")
+    if same.truth.ids != results.truth.ids or any(same.provenance[k] != about[k] for k in keys):
+        raise DataError("That is not the data of these results. Give the run's own data options.")
+    return list(examples(plan, results))
+
+
+def _retrieved(plan: Plan, query: Query, offset: int) -> Image:
+    gallery = plan.dataset.gallery
+    return tile_picture(
+        gallery[(plan.dataset.tile_index[query.tile] + offset) % len(gallery)]
+    ).pixels
+
+
+def _marked(tile: Image, point: Image, colour: tuple[int, int, int]) -> Image:
+    marked, radius = tile.copy(), max(3, tile.shape[1] // 30)
+    centre = np.clip(point, 0, tile.shape[1::-1]).astype(int).tolist()
+    cv2.circle(marked, centre, radius + radius // 3, (255, 255, 255), -1, cv2.LINE_AA)
+    return cv2.circle(marked, centre, radius, colour, -1, cv2.LINE_AA)
+
+
+def _thumbnail(image: Image, width: int) -> bytes:
+    height = max(1, round(width * image.shape[0] / image.shape[1]))
+    return encode_jpeg(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA), 80)

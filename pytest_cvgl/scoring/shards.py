@@ -1,0 +1,36 @@
+"""Dividing a run's subsets between machines."""
+
+import re
+from collections.abc import Sequence
+
+from pytest_cvgl.errors import OptionError
+from pytest_cvgl.subsets import CLEAN, Subset
+
+# Roughly, milliseconds for a CVUSA panorama beyond what every image costs.
+_EXTRA_COST = {"zoom_blur": 4, "spatter": 3, "defocus_blur": 2, "motion_blur": 1, "mixed": 1}
+_EXTRA_COST |= dict.fromkeys(("gaussian_noise", "shot_noise", "speckle_noise", "impulse_noise"), 2)
+_COMMON_COST = 10  # decoding, JPEG, preparation and the model
+
+
+def parse_shard(text: str, subsets: Sequence[Subset]) -> tuple[int, int]:
+    parts = re.fullmatch(r"(\d+)/(\d+)", text.strip())
+    if not (parts and 1 <= int(parts[1]) <= int(parts[2])):
+        raise OptionError(f"--cvgl-shard takes I/N, with I from 1 to N, not {text!r}.")
+    if int(parts[2]) > len(subsets) - 1:
+        raise OptionError(f"This run has {len(subsets) - 1} corrupted subsets. Use no more shards.")
+    return int(parts[1]), int(parts[2])
+
+
+def cost(subset: Subset) -> int:
+    return _COMMON_COST + _EXTRA_COST.get(subset.corruption, 0)
+
+
+def subsets_of_shard(subsets: Sequence[Subset], number: int, count: int) -> tuple[Subset, ...]:
+    """Clean, which RCE needs, and a stretch of the others: severities mostly stay together."""
+    left = list(subsets[1:])
+    for shards_after in range(count - 1, count - number - 1, -1):
+        budget = sum(map(cost, left)) / (shards_after + 1)
+        own = [left.pop(0)]
+        while len(left) > shards_after and sum(map(cost, own)) + cost(left[0]) / 2 <= budget:
+            own.append(left.pop(0))
+    return CLEAN, *own
