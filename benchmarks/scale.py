@@ -8,10 +8,10 @@ import tempfile
 import time
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from scipy.io import savemat
+from workloads import Network
 
 import pytest_cvgl
 from pytest_cvgl.datasets.vigor import SAME_AREA
@@ -90,22 +90,10 @@ def ranking(root: Path) -> None:
     print(f"ranking: {ours:.0f} s, {ours / bare:.2f}× the bare products, {extra:.0f} MB extra")
 
 
-class Light(pytest_cvgl.RetrievalModel):
-    def prepare_ground(self, image: np.ndarray) -> np.ndarray:
-        return cv2.resize(image, (64, 16))
-
-    prepare_aerial = prepare_ground
-
-    def encode_ground(self, batch: torch.Tensor) -> torch.Tensor:
-        return batch.flatten(1)
-
-    encode_aerial = encode_ground
-
-
 def memory(_: Path) -> None:
     dataset = pytest_cvgl.open_dataset("demo")
     for round_number in (1, 2, 3):
-        pytest_cvgl.evaluate(Light(), dataset)
+        pytest_cvgl.evaluate(Network(), dataset)
         print(f"peak after {80 * round_number} subsets: {peak_megabytes():.0f} MB")
 
 

@@ -112,8 +112,9 @@ def _rows_of_split(path: Path, rows: list[_Row], split: str) -> list[_Row]:
     named = [row for row in rows if has_column and (row.cells["split"] or not row.is_distractor)]
     splits = {row.text("split").lower(): row for row in named}
     if split not in (splits or ["test"]):
+        known = ", ".join(sorted(splits)) or "test"
         raise DataError(
-            f"{path} has no row whose split is {split}, only {', '.join(sorted(splits)) or 'test'}. "
+            f"{path} has no row whose split is {split}, only {known}. "
             "Choose one with --cvgl-data-arg split=NAME."
         )
     for name, row in splits.items():

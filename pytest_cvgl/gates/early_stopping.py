@@ -19,12 +19,14 @@ from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, Subset
 from pytest_cvgl.tasks import RETRIEVAL
 
-FIRST_ROUND = 128
-GROWTH = 1.3
+FIRST_ROUND = 64
+GROWTH = 1.2
 # Clean stops only when guessing is so far ruled out that the full run cannot disagree.
 _SURELY_NOT_GUESSING = 1e-9
 # Shares of the largest safe bet. Averaging over them spares knowing the best one in advance.
-_STAKES = 0.95 * 0.5 ** np.arange(7)[:, None]
+# The large ones, which decide clear cases soonest, weigh most.
+_STAKES = 0.9 * 0.6 ** np.arange(8)[:, None]
+_WEIGHTS = 0.6 ** np.arange(8) / (0.6 ** np.arange(8)).sum()
 
 
 def next_round(
@@ -128,7 +130,7 @@ def _exceeds(limit: float, values: Floats, lowest: float, total: int, risk: floa
     left = (owed - seen + (values - lowest)) / (total - np.arange(len(values)))
     gain = np.where(left > 1e-9, (values - lowest) / np.maximum(left, 1e-9) - 1, 0)
     log_wealth = np.cumsum(np.log1p(_STAKES * gain), axis=1)
-    return bool(np.exp(np.minimum(log_wealth, 100)).mean(axis=0).max() * risk >= 1)
+    return bool((_WEIGHTS @ np.exp(np.minimum(log_wealth, 100))).max() * risk >= 1)
 
 
 def _decide_quantile(

@@ -83,10 +83,10 @@ def in_ini_file(config: pytest.Config, name: str) -> list[str]:
     key = OPTIONS[name].key
     try:
         given = config.getini(key)
-    except TypeError:  # a number or a list in [tool.pytest], where pytest wants the declared type
-        given = config._inicfg[key].value
-    except ValueError as error:
-        raise pytest.UsageError(f"{key}: {error}. Write true or false.") from None
+    except (TypeError, pytest.UsageError):
+        if OPTIONS[name].metavar == SWITCH:
+            raise
+        given = config._inicfg[key].value  # a number or a list in the strict [tool.pytest] table
     if isinstance(given, list) and not OPTIONS[name].repeatable:
         given = ",".join(map(str, given))
     values = given if isinstance(given, list) else [given]

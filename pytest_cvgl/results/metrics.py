@@ -16,7 +16,7 @@ from pytest_cvgl.tasks import LOCALIZATION, RETRIEVAL
 #   near_rank   the same for the best tile within 5 m, not counting tiles within 5 m
 #   hit         1 if only tiles that cover the query score as high as the true one
 #   top         the best tile's index minus the true tile's, modulo the gallery's size
-#   error       millimetres, for each tile that the query is localized in
+#   error       millimetres in each of its tiles; whole centimetres in corrupted subsets
 #   points      localization, first queries only: the predicted x and y, in thousandths
 #   rivals      clean retrieval: other queries whose true tile scores at least as high
 #   decoy_error clean localization: the error when given another query's ground image
@@ -25,6 +25,12 @@ Outcomes: TypeAlias = dict[str, Column]
 
 MILLIMETRES = 1000
 _DISTANCE = re.compile(r"within@(\d+(?:\.\d+)?)m")
+
+
+def to_centimetres(millimetres: Column) -> Column:
+    """Rounded, for a fifth less to store; but never up onto a limit such as 5 m or 0.3 m."""
+    nearest = (millimetres + 5) // 10 * 10
+    return np.asarray(nearest - 10 * (nearest // 100 > millimetres // 100))
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,27 @@ from pytest_cvgl.results.metrics import Column
 
 
 def pack(values: Column) -> dict[str, Any]:
-    """Little-endian `int64` with the n-th bytes of all values together, which compresses well."""
-    planes = values.astype("<i8").reshape(-1, 1).view(np.uint8).T
-    return {"shape": list(values.shape), "data": _squeeze(planes.tobytes())}
+    """A bit for each value, set if it is not zero; then those values over their common divisor.
+
+    They are little-endian `int64`, with the n-th bytes of all together, which compresses well.
+    """
+    present, unit = values != 0, int(np.gcd.reduce(values, axis=None)) or 1
+    planes = (values[present] // unit).astype("<i8").reshape(-1, 1).view(np.uint8).T
+    data = _squeeze(np.packbits(present).tobytes() + planes.tobytes())
+    return {"shape": list(values.shape), "unit": unit, "data": data}
 
 
 def unpack(packed: dict[str, Any]) -> Column:
-    planes = np.frombuffer(_expand(packed["data"]), np.uint8).reshape(8, -1)
-    return np.ascontiguousarray(planes.T).view("<i8").reshape(packed["shape"])
+    values, data = (
+        np.zeros(packed["shape"], np.int64),
+        np.frombuffer(_expand(packed["data"]), np.uint8),
+    )
+    bits, planes = np.split(data, [-(-values.size // 8)])
+    present = np.unpackbits(bits, count=values.size).astype(bool).reshape(values.shape)
+    values[present] = (
+        np.ascontiguousarray(planes.reshape(8, -1).T).view("<i8")[:, 0] * packed["unit"]
+    )
+    return values
 
 
 def pack_names(names: tuple[str, ...]) -> str:

@@ -10,10 +10,10 @@ import torch
 from pytest_cvgl.adapter import Meta, PairMeta
 from pytest_cvgl.datasets.records import Position
 from pytest_cvgl.errors import DataError, ModelError
-from pytest_cvgl.results.metrics import MILLIMETRES
+from pytest_cvgl.results.metrics import MILLIMETRES, to_centimetres
 from pytest_cvgl.scoring.gallery import Gallery, constant_descriptors
 from pytest_cvgl.scoring.loader import Load, Loaded
-from pytest_cvgl.scoring.plan import chunks
+from pytest_cvgl.scoring.plan import BLOCK, chunks
 from pytest_cvgl.scoring.runner import copied
 from pytest_cvgl.scoring.sources import GroundImage, tile_picture
 from pytest_cvgl.scoring.workshop import Workshop
@@ -22,7 +22,6 @@ from pytest_cvgl.tasks import LOCALIZATION, RETRIEVAL
 
 # A camera may lie a little outside its tile, but an answer this far out is in other units.
 _FARTHEST_FRACTION = 10
-_POINTS_KEPT = 128  # for the report's pictures
 
 
 class Step(NamedTuple):
@@ -91,9 +90,11 @@ class BlockScorer:
         if self._gallery:
             by_task[RETRIEVAL] = self._retrieval(self._gallery, subset)
         if self._localizes:
-            by_task[LOCALIZATION] = {"error": self._errors(self._points[subset, False])}
+            errors = self._errors(self._points[subset, False])
+            stored = errors if subset == CLEAN else torch.from_numpy(to_centimetres(errors.numpy()))
+            by_task[LOCALIZATION] = {"error": stored}
             if self._block.start == 0:
-                points = torch.cat(self._points[subset, False])[:_POINTS_KEPT]
+                points = torch.cat(self._points[subset, False])[:BLOCK]  # for the report
                 by_task[LOCALIZATION]["points"] = (1000 * points).round().long().cpu()
             if subset == CLEAN:
                 by_task[LOCALIZATION]["decoy_error"] = self._errors(self._points[subset, True])

@@ -13,8 +13,8 @@ from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import BENCHMARK, CLEAN, MIXED, Subset, in_order, select
 
 DEFAULT_BATCH_SIZE = 32
-_BLOCK = 128
-_TILES_PER_BLOCK_MULTIPLE = 16_384
+BLOCK = 64
+_TILES_PER_BLOCK_MULTIPLE = 8_192
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Plan:
     @cached_property
     def block_size(self) -> int:
         """Whole batches. Ranking reads the gallery once a block, so large ones get long blocks."""
-        wanted = _BLOCK * max(1, len(self.dataset.gallery) // _TILES_PER_BLOCK_MULTIPLE)
+        wanted = BLOCK * max(1, len(self.dataset.gallery) // _TILES_PER_BLOCK_MULTIPLE)
         return self.batch_size * -(-wanted // self.batch_size)
 
     @cached_property

@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_cvgl import OptionError, open_dataset
+from pytest_cvgl import DataError, OptionError, open_dataset
 from pytest_cvgl.images import read_image
 
 
@@ -52,3 +52,13 @@ def test_a_dataset_plugs_in_by_entry_point(pytester, tiny_root):
     pytester.syspathinsert()
     dataset = open_dataset("mine", tiny_root, first="5")
     assert (dataset.name, len(dataset.queries)) == ("mine", 5)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [("return {}['key']", "(?s)line 1, in read.*KeyError"), ("return [], []", "returned tuple")],
+)
+def test_a_readers_mistake_is_shown_at_its_line(pytester, body, message):
+    pytester.makepyfile(reader=f"def read(path, split): {body}")
+    with pytest.raises(DataError, match=message):
+        open_dataset("reader.py:read", ".")

@@ -70,6 +70,7 @@ def test_accents_match_in_either_unicode_form(tmp_path):
         ("metres_per_pixel", "scale", "needs metres_per_pixel"),
         ("10.5,20,0.25", '1.050,20,"0,25"', "could mean thousands"),
         ("Sydney", "PARIS", "groups 'Paris' and 'PARIS'"),
+        ("g/2.jpg", "", "line 3: ground is empty"),
         ("camera", "X", "column x twice"),
         ("ground", "street", "no header with the columns ground and aerial"),
         ("a/2.png,30,40.25,0.25", "a/1.png,30,40.25,0.5", "another scale"),
@@ -91,6 +92,10 @@ def test_a_split_column_chooses_the_rows(tmp_path):
     assert [query.id for query in read(tmp_path, text, split="train").queries] == ["g/é 1.jpg"]
     with pytest.raises(DataError, match="only train, val"):
         read(tmp_path, text)
+    with pytest.raises(DataError, match="line 3: the split is 'trian'"):
+        read(tmp_path, text.replace("val", "trian"), split="train")
+    with pytest.raises(DataError, match="only test"):
+        read(tmp_path, CLEAN, split="train")
 
 
 def test_tiles_of_mixed_sizes_give_errors_in_their_own_pixels(tmp_path):

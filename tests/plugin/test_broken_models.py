@@ -65,6 +65,14 @@ def test_a_fault_in_one_subset_fails_it_and_the_means_that_need_it(cvgl):
     )
 
 
+def test_collapsing_to_a_constant_in_one_subset_fails_it(cvgl):
+    result = cvgl(
+        "--cvgl-subsets=contrast", "--cvgl-model-arg=factor=0", model="FailsWithoutContrast"
+    )
+    result.assert_outcomes(passed=5, failed=1)
+    result.stdout.fnmatch_lines(["contrast-5: *constant descriptor*"])
+
+
 def test_a_lost_worker_is_never_a_pass(cvgl, report):
     options = (
         "--cvgl-subsets=contrast-5,pixelate-1",
@@ -90,7 +98,7 @@ def test_a_workers_internal_error_fails_the_run(cvgl, pytester):
     assert cvgl("-n1", "--cvgl-subsets=clean").ret != 0
 
 
-@pytest.mark.parametrize("model", ["CentreGuess", "MarkerFinder"])
+@pytest.mark.parametrize("model", ["CentreGuess", "MarkerFinder", "CollapsedFinder"])
 def test_a_localizer_that_ignores_the_ground_image_fails_its_clean_test(
     cvgl, pytester, report, model
 ):

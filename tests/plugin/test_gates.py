@@ -15,7 +15,8 @@ def test_a_gate_fails_its_subsets_own_test_in_a_few_lines(cvgl, report, either_w
     result.stdout.fnmatch_lines(
         [
             f"fog-5: recall@1 is {scores['fog-5']['recall@1']:.2%}, but must be >= 99.00%",
-            f"  recall@1 is {scores['clean']['recall@1']:.2%} on clean images (24 queries)",
+            f"  recall@1 is {scores['clean']['recall@1']:.2%} on clean images",
+            "  95% interval: *% to *% (24 queries)",
             "  gate: fog-5: recall@1 >= 99%",
             "*= cvgl =*",
         ],
@@ -48,7 +49,7 @@ def test_deselected_gates_are_listed_and_the_run_is_incomplete(cvgl, report, pyt
         ["NOT EVALUATED  fog: rce*", "NOT EVALUATED  each*(9 of 10*", "Incomplete*"]
     )
     assert (report()["passed"], report()["complete"]) == (False, False)
-    assert images_encoded(log, "ground") == 2 * 24
+    assert images_encoded(log, "ground") == 2 * 24 + 2  # and a probe
 
 
 def test_last_failed_scores_what_a_gate_on_a_mean_needs(cvgl, pytester, either_way):
@@ -75,3 +76,18 @@ def test_a_failed_gate_fails_the_run_even_when_marked_xfail(cvgl, pytester):
         """
     )
     assert cvgl(FOG, "--cvgl-gate=fog: rce < 0.001").ret == pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.mark.parametrize(
+    ("hook", "options"),
+    [
+        ("for item in items[1:]: item.add_marker('skip')", ()),
+        ("for item in items[1:]: item.add_marker('skip')", ("-n2", "-k", "fog")),
+        ("del items[1:]", ()),
+    ],
+)
+def test_a_gate_that_a_hook_skips_or_drops_fails_the_run(cvgl, pytester, hook, options):
+    pytester.makeconftest(f"def pytest_collection_modifyitems(items):\n    {hook}")
+    result = cvgl(*options, FOG, "--cvgl-gate=fog-3: recall@1 >= 1%")
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    result.stdout.fnmatch_lines(["Some cvgl tests were skipped or never ran*"])

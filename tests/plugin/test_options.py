@@ -137,3 +137,23 @@ def test_ini_settings_alone_never_start_scoring(pytester):
 def test_options_can_come_from_an_argument_file(cvgl, pytester):
     pytester.makefile(".args", fog="--cvgl-subsets=fog-5\n--cvgl-gate=fog-5: recall@1 >= 99%")
     cvgl("@fog.args").assert_outcomes(passed=1, failed=1)
+
+
+def test_gates_are_not_lost_when_a_path_leads_pytest_to_another_ini_file(cvgl, pytester, tmp_path):
+    pytester.makeini("[pytest]\ncvgl_gates = clean: recall@1 >= 0.9")
+    cvgl("--cvgl-report", str(tmp_path)).stderr.fnmatch_lines(["*did not load*tox.ini*"])
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="needs pytest's own TOML table")
+def test_native_toml_values(cvgl, pytester):
+    pytester.makepyprojecttoml(
+        '[tool.pytest]\ncvgl_queries = 20\ncvgl_subsets = ["fog-1", "snow-1"]'
+    )
+    cvgl("--co").stdout.fnmatch_lines(["*20 of 24 queries*", "collected 3 items"])
+
+
+def test_a_gate_does_not_slip_to_another_task_when_the_data_has_no_positions(cvgl, pytester):
+    root = write_cvusa(pytester.path / "data", 3)
+    (root / "all.csv").write_text("1,2,1,2,0\n" * 3)
+    result = cvgl("--cvgl-gate=clean: median_error < 3", model="BothRoles", data=f"cvusa={root}")
+    result.stderr.fnmatch_lines(["*no positions to score the model's localization on*"])

@@ -24,6 +24,9 @@ def test_a_run_has_81_tests_and_closes_with_the_table(cvgl, report):
     assert fog[1:6] == [f"{100 * scores[f'fog-{n}']['recall@1']:.1f}" for n in range(1, 6)]
     assert len(scores) == 81
     result.stdout.fnmatch_lines(["*mean of 80", "No gates are set, so this run only measured*"])
+    result.stdout.fnmatch_lines(
+        ["cvgl: expected time about 0:*", "* was the bottleneck: at * images/s*"]
+    )
 
 
 def test_serial_xdist_and_the_api_agree_and_compute_everything_once(cvgl, report, pytester, tiny):
@@ -41,7 +44,11 @@ def test_serial_xdist_and_the_api_agree_and_compute_everything_once(cvgl, report
         gate = "--cvgl-gate=mean: rce < 0.9"
         result = cvgl(*options, gate, f"--cvgl-model-arg=log={log}", f"--cvgl-report={name}")
         result.assert_outcomes(passed=81 + 81 + 2)
-        assert (images_encoded(log, "aerial"), images_encoded(log, "ground")) == (24, 81 * 24)
+        probes = 2 * (2 if options else 1)  # two pairs in each process, for --cvgl-resume
+        assert [images_encoded(log, view) - probes for view in ("aerial", "ground")] == [
+            24,
+            81 * 24,
+        ]
     assert report("serial")["outcomes"] == report("xdist")["outcomes"]
     assert report("serial")["mean"]["retrieval"]["rce"] == pytest_cvgl.evaluate(
         Pixels(), tiny
@@ -87,7 +94,7 @@ def test_a_model_with_both_roles_is_scored_on_both_from_one_pass(cvgl, pytester,
     result.stdout.fnmatch_lines(
         ["*test_localization[[]csv-pixelate-3] PASSED*", "Leeds *", "across groups *±*"]
     )
-    assert images_encoded(log, "ground") == 24 * (6 + 1)  # one more pass with the wrong images
+    assert images_encoded(log, "ground") == 24 * (6 + 1) + 2  # the wrong images, and a probe
     assert report()["scores"]["localization"]["clean"]["groups"]["São Paulo"]["queries"] == 8
 
 

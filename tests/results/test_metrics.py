@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pytest_cvgl import NotMeasuredError
+from pytest_cvgl.results.metrics import to_centimetres
 from support.outcomes import full_run, made_up
 
 # Table 2 of the paper: L2LTR on CVUSA-C, in percent.
@@ -46,3 +47,11 @@ def test_one_percent_rounds_down_but_not_to_zero(gallery, k):
 def test_the_mean_needs_all_80():
     with pytest.raises(NotMeasuredError, match="leaves out snow-1"):
         made_up("retrieval", {"clean": [0, 0], "fog-1": [0, 1]}).value("rce")
+
+
+def test_rounding_to_centimetres_changes_no_share_and_no_mean():
+    exact = np.arange(20_000)
+    stored = to_centimetres(exact)
+    assert all(np.array_equal(stored < limit, exact < limit) for limit in (300, 1000, 5000))
+    assert (stored % 10 == 0).all()
+    assert abs((stored - exact).mean()) < 1

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from pathlib import Path
 
 import cv2
@@ -88,18 +89,50 @@ class Broken(Pixels):
         return rows
 
 
+def has_no_contrast(batch):
+    return batch.std(dim=(1, 2)).mean() < 2.4
+
+
+class Centred(Pixels):
+    """Unmoved by a loss of contrast, unless `damaged`."""
+
+    def __init__(self, damaged: bool = False):
+        super().__init__()
+        self.damaged = damaged
+
+    def encode(self, view, batch):
+        seen = batch.flip(1, 2) if self.damaged and has_no_contrast(batch) else batch
+        return (seen - seen.mean(dim=(1, 2), keepdim=True)).flatten(1)
+
+
+class Stalls(Pixels):
+    """If the file `stall` is there, it stops once, at `contrast-5`, and notes its process id."""
+
+    def encode_ground(self, batch):
+        if has_no_contrast(batch) and Path("stall").exists():
+            Path("stall").rename("stalled").write_text(str(os.getpid()))
+            time.sleep(300)
+        return super().encode_ground(batch)
+
+
+class Unseeded(Pixels):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("weight", torch.tensor(os.getpid()))
+
+
 class FailsWithoutContrast(Pixels):
     """Sound but for `contrast-5`, where it returns NaN or takes its process down."""
 
-    def __init__(self, crash: bool = False):
+    def __init__(self, crash: bool = False, factor: float = torch.nan):
         super().__init__()
-        self.crash = crash
+        self.crash, self.factor = crash, factor
 
     def encode_ground(self, batch):
-        if batch.std(dim=(1, 2)).mean() < 2.4:
+        if has_no_contrast(batch):
             if self.crash:
                 os._exit(1)
-            return batch.flatten(1) * torch.nan
+            return batch.flatten(1) * self.factor
         return batch.flatten(1)
 
 
@@ -126,6 +159,13 @@ class MarkerFinder(pytest_cvgl.LocalizationModel):
 
     def localize(self, ground, aerial):
         return aerial["marker"]
+
+
+class CollapsedFinder(MarkerFinder):
+    """All but guesses the centre."""
+
+    def localize(self, ground, aerial):
+        return 0.5 + (MatchingFinder.localize(self, ground, aerial) - 0.5) / 100
 
 
 class MatchingFinder(MarkerFinder):

@@ -1,0 +1,142 @@
+"""GPUs, shards and remote workers."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import execnet
+import pytest
+import torch
+
+from pytest_cvgl.cli import main
+from pytest_cvgl.plugin import workers
+from pytest_cvgl.scoring.shards import cost, subsets_of_shard
+from pytest_cvgl.subsets import BENCHMARK, CLEAN
+from support.adapters import images_encoded
+
+SUBSETS = "--cvgl-subsets=fog,pixelate"
+GATES = "--cvgl-gate=clean: recall@1 >= 90%", "--cvgl-gate=fog: rce < 0.01"
+
+RECORD_WORKERS = """
+import json, os, pathlib, sys
+
+VISIBLE = os.environ.get("CUDA_VISIBLE_DEVICES")
+
+def pytest_sessionfinish(session):
+    if name := getattr(session.config, "workerinput", {}).get("workerid"):
+        threads = sys.modules["torch"].get_num_threads()
+        pathlib.Path(f"{name}.json").write_text(json.dumps([VISIBLE, threads]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("count", "expected"), [("auto", ["5", "GPU-b"]), ("3", ["5", "GPU-b", "5"])]
+)
+def test_workers_share_the_callers_gpus_and_the_cores(cvgl, pytester, monkeypatch, count, expected):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5, GPU-b")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    pytester.makeconftest(RECORD_WORKERS)
+    cvgl("-n", count, SUBSETS).assert_outcomes(passed=11)
+    seen = [json.loads(path.read_text()) for path in sorted(pytester.path.glob("gw*.json"))]
+    assert [visible for visible, _ in seen] == expected
+    assert max(threads for _, threads in seen) <= max(1, round(workers.cpu_count() / len(seen)))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("count", ["auto", "2"])
+def test_real_gpus_give_the_cpus_outcomes(cvgl, report, count):
+    cvgl(SUBSETS, "--cvgl-device=cpu", "--cvgl-report=cpu")
+    result = cvgl("-n", count, SUBSETS, "--cvgl-report=out", subprocess=True)
+    result.stdout.fnmatch_lines(
+        [f"created: {torch.cuda.device_count() if count == 'auto' else 2}/*"]
+    )
+    assert report()["provenance"]["device"] == torch.cuda.get_device_name()
+    assert report()["outcomes"] == report("cpu")["outcomes"]
+
+
+def test_workers_with_different_weights_fail_the_run(cvgl):
+    result = cvgl("-n2", SUBSETS, model="Unseeded")
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    result.stdout.fnmatch_lines(["The workers differ in their weights*"])
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 7, 16, 80])
+def test_shards_cover_every_subset_once_at_about_equal_cost(count):
+    shards = [
+        subsets_of_shard((CLEAN, *BENCHMARK), number, count) for number in range(1, count + 1)
+    ]
+    assert [subset for shard in shards for subset in shard[1:]] == list(BENCHMARK)
+    costs = [sum(map(cost, shard[1:])) for shard in shards]
+    assert max(costs) - min(costs) <= max(map(cost, BENCHMARK))
+
+
+def test_merged_shards_are_the_whole_run(cvgl, report, capsys):
+    cvgl(SUBSETS, *GATES, "--cvgl-report=whole").assert_outcomes(passed=11, failed=1)
+    for number in (1, 2, 3):
+        result = cvgl(SUBSETS, *GATES, f"--cvgl-shard={number}/3", f"--cvgl-report=s{number}")
+        assert result.ret == 0
+        result.stdout.fnmatch_lines(
+            ["NOT EVALUATED  fog: rce*", "Shard * neither passes nor fails*"]
+        )
+    assert report("s1")["passed"] is False
+    assert main(["merge", "s3", "s1", "s2", "-o", "out"]) == 0
+    assert (report()["outcomes"], report()["scores"]) == (
+        report("whole")["outcomes"],
+        report("whole")["scores"],
+    )
+    assert main(["check", "out"]) == 1
+
+    cvgl(SUBSETS, *GATES, "--cvgl-shard=3/3", "--cvgl-report=seed", "--cvgl-seed=1")
+    cvgl(SUBSETS, *GATES, "--cvgl-shard=3/3", "--cvgl-report=model", model="Unseeded")
+    cvgl(SUBSETS, *GATES, "--cvgl-shard=3/3", "--cvgl-report=part", "-k", "pixelate-5")
+    for arguments, message in {
+        "check s1": "one shard",
+        "merge s2": "Missing shards: 1/3, 3/3",
+        "merge s1 s2 s3 s3/results.json": "both shard 3",
+        "merge s1 s2 seed": "differ in seed",
+        "merge s1 s2 model": "differ in model",
+        "merge s1 s2 part": "No shard scored pixelate-",
+        "merge s1 s2 s3 -o s1": "is one of the shards",
+    }.items():
+        capsys.readouterr()
+        assert main(arguments.split()) == 4
+        assert message in capsys.readouterr().err
+
+
+@contextmanager
+def remote_machine(home):
+    """A gateway on loopback, with working, temporary and cache folders of its own."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    server = Path(execnet.__file__).parent / "script/socketserver.py"
+    environment = {**os.environ, "TMPDIR": str(home), "CVGL_CACHE_DIR": str(home / "cache")}
+    with subprocess.Popen(
+        [sys.executable, "-u", server, address],
+        cwd=home,
+        env=environment,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+        try:
+            process.stdout.readline()  # it is listening
+            yield f"socket={address}"
+        finally:
+            process.kill()
+
+
+def test_remote_workers_need_no_shared_folder(cvgl, pytester, report, tmp_path_factory):
+    cvgl(SUBSETS, "--cvgl-report=base")
+    log = pytester.path / "log"
+    with ExitStack() as stack:
+        homes = [tmp_path_factory.mktemp("machine") for _ in range(2)]
+        gateways = [f"--tx={stack.enter_context(remote_machine(home))}" for home in homes]
+        options = "--cvgl-baseline=base", "--cvgl-report=out", f"--cvgl-model-arg=log={log}"
+        result = cvgl("-d", *gateways, SUBSETS, *GATES, *options, subprocess=True)
+    result.assert_outcomes(passed=12, failed=1)
+    assert report()["outcomes"] == report("base")["outcomes"]
+    assert images_encoded(log, "ground") == 24 * (10 + 2) + 2 * 2  # clean and a probe on each
