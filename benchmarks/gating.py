@@ -4,7 +4,10 @@ Each of 8,884 queries has a difficulty, which every subset and every model share
 """
 
 import argparse
+import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -51,7 +54,8 @@ def retrained(difficulty: np.ndarray, likeness: float, rng: np.random.Generator)
 def results_of(hits: np.ndarray) -> Results:
     provenance = {"model": "simulated", "dataset": "cvusa", "dataset_protocol": {}, "seed": 0}
     provenance |= dict.fromkeys(("queries", "dataset_queries", "gallery_size"), QUERIES)
-    provenance |= {"synthetic": True, "corruptions": "generated"}
+    provenance |= {"synthetic": True, "corruptions": "generated", "frost": "procedural"}
+    provenance |= {"partial": False, "official_queries": None, "split": "test"}
     outcomes = {("retrieval", s): {"rank": 1 - row} for s, row in zip(SUBSETS, hits, strict=True)}
     outcomes["retrieval", CLEAN]["rivals"] = 1 - hits[0]
     truth = Truth(IDS, np.zeros(QUERIES, int))
@@ -148,7 +152,8 @@ def baselines(runs: int) -> None:
     print(f"3 points lost in one subset, 5% flipping each way: caught in {caught} of {runs} runs")
 
 
-def file_sizes(_: int) -> None:
+def saved_results(_: int) -> None:
+    """Their size, and the time to judge and report them against a baseline."""
     rng = np.random.default_rng(3)
     cvusa = model(difficulties(rng))
     for outcomes in cvusa.outcomes.values():
@@ -174,15 +179,24 @@ def file_sizes(_: int) -> None:
         }
         for subset in SUBSETS
     }
-    vigor = Results(cvusa.provenance, truth, {"localization": ("error",)}, SUBSETS, errors)
+    errors["localization", CLEAN]["decoy_error"] = rng.integers(30_000, size=(count, 1))
+    about = cvusa.provenance | dict.fromkeys(("queries", "dataset_queries"), count)
+    vigor = Results(about, truth, {"localization": ("error",)}, SUBSETS, errors)
     with tempfile.TemporaryDirectory() as folder:
         for name, results in {"CVUSA-C": cvusa, "VIGOR's positives": vigor}.items():
             save_results(results, folder)
             print(f"{name}: {Path(folder, 'results.json').stat().st_size / 1e6:.2f} MB")
+            for command in ("check", "report"):
+                start = time.perf_counter()
+                cvgl = Path(sys.executable).with_name("cvgl")
+                subprocess.run(
+                    [cvgl, command, folder, "--baseline", folder], check=True, capture_output=True
+                )
+                print(f"  cvgl {command}: {time.perf_counter() - start:.1f} s")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (file_sizes, baselines, early_stopping)}
+    parts = {part.__name__: part for part in (saved_results, baselines, early_stopping)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument(

@@ -83,7 +83,8 @@ def against_the_script() -> None:
             ours = seconds(lambda m=model, d=dataset: pytest_cvgl.evaluate(m, d, device="cpu"))
             theirs = seconds(todays_script, model, dataset)
             print(
-                f"{name}, {prepare.__name__}: {theirs:.1f} s against {ours:.1f} s, {theirs / ours:.1f}×"
+                f"{name}, {prepare.__name__}: {theirs:.1f} s against {ours:.1f} s,",
+                f"{theirs / ours:.1f}×",
             )
 
 
@@ -153,7 +154,8 @@ def growth() -> None:
             _, status, usage = os.wait4(run.pid, 0)
         assert status == 0
         print(
-            f"{size:,} queries: {time.perf_counter() - start:.1f} s, peak {usage.ru_maxrss / 1024:.0f} MB"
+            f"{size:,} queries: {time.perf_counter() - start:.1f} s,",
+            f"peak {usage.ru_maxrss / 1024:.0f} MB",
         )
 
 

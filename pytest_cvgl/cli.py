@@ -9,6 +9,7 @@ from typing import Any
 
 from pytest_cvgl.errors import CvglError, OptionError
 from pytest_cvgl.gates.judgement import Judgement, judge_saved, refuse_incomplete
+from pytest_cvgl.reports.sentences import outcome
 from pytest_cvgl.reports.terminal import summary
 from pytest_cvgl.results.examples import Example
 from pytest_cvgl.results.file import load_results, results_file, save_results
@@ -43,7 +44,10 @@ def check(options: argparse.Namespace) -> ExitCode:
     for message in judgement.failure_messages:
         print(message, end="\n\n")
     print("\n".join(summary(judgement)))
-    return ExitCode.FAILED if judgement.failure_messages else ExitCode.OK
+    failed = outcome(judgement) == "Failed"
+    if failed and not judgement.failure_messages:
+        print("The run itself failed, in a test other than these gates.")
+    return ExitCode.FAILED if failed else ExitCode.OK
 
 
 def merge(options: argparse.Namespace) -> ExitCode:
@@ -83,6 +87,8 @@ def _judged(results: Results, options: argparse.Namespace) -> Judgement:
     if not gates:
         gates = results.record.get("given_gates", [])
         baseline = baseline or results.record.get("baseline")
+    if baseline and not (options.baseline or Path(baseline).exists()):
+        raise OptionError(f"The run's baseline, {baseline}, is not here. Name it with --baseline.")
     if options.gate or options.baseline:
         results.record.pop("passed", None)
     return judge_saved(results, gates, load_results(baseline) if baseline else None)

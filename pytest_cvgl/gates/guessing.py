@@ -69,7 +69,7 @@ def localization_chance(error: Column, decoy_error: Column) -> float:
     return _chernoff(
         float((np.sign(gain) * weight).sum()),
         lambda t: (np.logaddexp(t * weight, -t * weight) - np.log(2)).sum(),
-        np.geomspace(1e-3, 300, 80),
+        np.geomspace(1e-2, 300, 32),
     )
 
 

@@ -10,7 +10,13 @@ import numpy as np
 from scipy.special import bdtrc, ndtr, ndtri
 
 from pytest_cvgl.gates.gate import Gate
-from pytest_cvgl.results.intervals import Floats, Interval, drop_interval, paired_contributions
+from pytest_cvgl.results.intervals import (
+    Floats,
+    Interval,
+    drop_interval,
+    paired_contributions,
+    query_means,
+)
 from pytest_cvgl.results.metrics import Metric
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import Subset
@@ -57,7 +63,7 @@ class Comparison:
         gate = self.gate
         before, after = (
             [
-                results.per_query(gate.task, gate.metric, s, gate.group).mean(axis=1)
+                query_means(results.per_query(gate.task, gate.metric, s, gate.group))
                 for s in self.subsets
             ]
             for results in (self.baseline, self.run)
@@ -87,13 +93,13 @@ class Comparison:
         growth = (self._z_needed / self._z) ** 2 if self._z > 0 else math.inf
         return math.ceil(min(total, max(growth, 2) * len(self.run.truth.ids)))
 
-    @property
+    @cached_property
     def smallest_visible_drop(self) -> float:
         noise = self._z_needed * math.sqrt((paired_contributions(*self._pairing) ** 2).sum())
         if self.gate.metric.in_metres:
             return noise
         # A drop adds flips of its own, and so its own noise.
-        own = self._z_needed**2 / len(self.worsening)
+        own = self._z_needed**2 / len(self.run.ids(self.gate.group))
         return min(1, own / 2 + math.sqrt(own**2 / 4 + noise**2))
 
     def worst_queries(self) -> list[str]:

@@ -73,9 +73,10 @@ def verdict_lines(judgement: Judgement) -> Iterator[tuple[str, str]]:
         yield "", "No gates are set, so this run only measured. Add one with --cvgl-gate."
     for blind in judgement.blind_spots:
         visible = blind.show(blind.smallest_visible_drop)
+        count = len(blind.run.ids(blind.gate.group))
         sensitivity = (
-            f"With {len(blind.worsening):,} queries, the comparison of {blind.gate.metric} could "
-            f"have seen a drop of {visible}, but not one as small as the tolerance."
+            f"With {count:,} queries, a drop in {blind.gate.metric} as small as the "
+            f"tolerance can go unseen. At its noisiest, this could have seen a drop of {visible}."
         )
         yield "", sensitivity
     if shard := judgement.results.provenance.get("shard"):

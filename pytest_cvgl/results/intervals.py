@@ -67,8 +67,7 @@ def contributions(
     results: Results, task: str, metric: Metric, subsets: Sequence[Subset], group: str | None
 ) -> Floats:
     """How far each query moves the mean over these subsets."""
-    columns = (results.per_query(task, metric, subset, group) for subset in subsets)
-    return added([_influence(metric, values) for values in columns]) / len(subsets)
+    return added([_influence(results, task, metric, s, group) for s in subsets]) / len(subsets)
 
 
 def added(parts: Sequence[Floats]) -> Floats:
@@ -88,20 +87,24 @@ def around(value: float, contributed: Floats, unseen: float = 0) -> Interval:
     return value - half, value + half
 
 
-def _influence(metric: Metric, values: NDArray[Any]) -> Floats:
-    count = len(values)
-    if metric.quantile is None:
-        per_query = values.mean(axis=1)
-        centred = per_query - per_query.mean()
-    else:
-        # Woodruff's method: the share below the quantile, times the metres that a share spans.
-        share = metric.quantile
-        reach = 2 * np.sqrt(share * (1 - share) / count)
-        ends = max(share - reach, 0), min(share + reach, 1)
-        low, middle, high = np.quantile(values, (ends[0], share, ends[1]))
-        above = (values > middle).mean(axis=1)
-        centred = (above - above.mean()) * (high - low) / (ends[1] - ends[0])
-    return np.asarray(centred / count / (MILLIMETRES if metric.in_metres else 1))
+def _influence(
+    results: Results, task: str, metric: Metric, subset: Subset, group: str | None
+) -> Floats:
+    values = results.per_query(task, metric, subset, group)
+    scale = 1 / len(values) / (MILLIMETRES if metric.in_metres else 1)
+    if (share := metric.quantile) is not None:
+        # Woodruff's method: the share above the quantile, times the metres that a share spans.
+        reach = 2 * np.sqrt(share * (1 - share) / len(values))
+        shares = max(share - reach, 0), share, min(share + reach, 1)
+        low, middle, high = (results.error_quantile(task, subset, group, at) for at in shares)
+        values, scale = values > int(middle), scale * (high - low) / (shares[2] - shares[0])
+    per_query = query_means(values)
+    return np.asarray((per_query - per_query.mean()) * scale)
+
+
+def query_means(values: NDArray[Any]) -> Floats:
+    """Over each query's tiles. Most have one, where `mean` is many times slower than a copy."""
+    return values[:, 0].astype(float) if values.shape[1] == 1 else values.mean(axis=1)
 
 
 def _share_interval(share: float, contributed: Floats) -> Interval:

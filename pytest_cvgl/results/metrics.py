@@ -1,5 +1,6 @@
 """Metrics: their names, and their values on per-query outcomes."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -72,15 +73,7 @@ class Metric:
         rows = column.reshape(len(column), -1)
         if self.in_metres:
             return rows
-        return rows == 1 if self.source == "hit" else rows < float(self.cutoff(gallery_size))
-
-    def summarize(self, values: NDArray[Any]) -> Fraction:
-        """Exact, so that a score equal to its limit is judged as equal."""
-        if self.quantile is None:
-            value = Fraction(int(values.sum()), values.size)
-        else:
-            value = Fraction(float(np.quantile(values, self.quantile)))
-        return value / MILLIMETRES if self.in_metres else value
+        return rows == 1 if self.source == "hit" else rows < math.ceil(self.cutoff(gallery_size))
 
     def show(self, value: Fraction | float) -> str:
         if self.is_rce:

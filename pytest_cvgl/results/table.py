@@ -1,5 +1,6 @@
 """The outcomes of one model on one dataset. Every figure is computed from them on request."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -170,10 +171,7 @@ class Results:
     ) -> Fraction:
         """The mean over subsets, or its RCE as in equation 1 of the paper."""
         self.require(task, subsets)
-        columns = [self.per_query(task, metric, subset, group) for subset in subsets]
-        if not all(map(len, columns)):
-            raise NotMeasuredError(f"Scoring stopped before any query of {group}.")
-        values = [metric.summarize(column) for column in columns]
+        values = [self._summarized(task, metric, subset, group) for subset in subsets]
         mean = sum(values, Fraction()) / len(values)
         if not metric.is_rce:
             return mean
@@ -203,7 +201,18 @@ class Results:
     ) -> NDArray[Any]:
         column = self._column(task, subset, metric.source)
         values = metric.per_query(column, self.provenance["gallery_size"])
-        return values if group is None else values[self.members(group)[: len(values)]]
+        return values if group is None else values.compress(self.members(group)[: len(values)], 0)
+
+    def error_quantile(self, task: str, subset: Subset, group: str | None, share: float) -> float:
+        """In millimetres, interpolated as `np.quantile` does, but sorting each subset only once."""
+        key = task, subset, group, self.count(subset)
+        if key not in self._sorted_errors:
+            errors = self.per_query(task, METRICS["median_error"], subset, group)
+            self._sorted_errors[key] = np.sort(errors, axis=None)
+        errors = self._sorted_errors[key]
+        position = share * (len(errors) - 1)
+        low, high = errors[int(position)], errors[math.ceil(position)]
+        return float(low + (high - low) * (position % 1))
 
     def members(self, group: str) -> NDArray[np.bool_]:
         if group not in self._members:
@@ -214,7 +223,19 @@ class Results:
 
     def __post_init__(self) -> None:
         self._members: dict[str, NDArray[np.bool_]] = {}
+        self._sorted_errors: dict[object, Column] = {}
         self._retrieval_errors: dict[Subset, Column] = {}
+
+    def _summarized(self, task: str, metric: Metric, subset: Subset, group: str | None) -> Fraction:
+        """Exact, so that a score equal to its limit is judged as equal."""
+        values = self.per_query(task, metric, subset, group)
+        if not len(values):
+            raise NotMeasuredError(f"Scoring stopped before any query of {group}.")
+        if metric.quantile is not None:
+            return Fraction(self.error_quantile(task, subset, group, metric.quantile)) / MILLIMETRES
+        if metric.in_metres:
+            return Fraction(int(values.sum()), values.size * MILLIMETRES)
+        return Fraction(int(np.count_nonzero(values)), values.size)
 
     def _column(self, task: str, subset: Subset, source: str) -> Column:
         outcomes = self.outcomes[task, subset]

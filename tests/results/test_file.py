@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -52,3 +53,17 @@ def test_results_load_and_are_judged_without_torch(tmp_path):
         "print({'torch', 'cv2', 'numba', 'pytest'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b"set()"
+
+
+def test_a_file_of_format_1_still_opens_whole(tmp_path):
+    """Written from generated data by the first release. Never regenerate it."""
+    stored = Path(__file__).with_name("format-1.json")
+    save_results(load_results(stored), tmp_path)
+    before, after = (json.loads(path.read_text()) for path in (stored, tmp_path / "results.json"))
+    for task, subsets in before["scores"].items():
+        for subset, scores in subsets.items():
+            figures = {key: value for key, value in scores.items() if not isinstance(value, dict)}
+            assert figures == pytest.approx(
+                {key: after["scores"][task][subset][key] for key in figures}
+            )
+    assert all(after[key] == before[key] for key in ("provenance", "gates", "given_gates"))
