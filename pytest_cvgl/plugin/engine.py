@@ -66,11 +66,14 @@ class Engine:
 
     @cached_property
     def _scorer(self) -> Scorer:
-        results = self._job.results
-        scorer = Scorer(self._workshop, results)
-        if results.baseline:
-            check_same_benchmark(results.baseline, results)  # now that the tiles have been read
+        scorer = Scorer(self._workshop, self._job.results)
+        self._check_gallery()
         return scorer
+
+    def _check_gallery(self) -> None:
+        """Against the baseline's, by its bytes, which are known only once it has been read."""
+        if baseline := self._job.results.baseline:
+            check_same_benchmark(baseline, self._job.results)
 
     def _identify(self) -> None:
         job = self._job
@@ -78,3 +81,4 @@ class Engine:
         self.fingerprint = fingerprint(self._workshop, job.results)
         if job.resumes:
             self.resume_note = resume(job.results, self.fingerprint, self.earlier_runs)
+            self._check_gallery()

@@ -8,7 +8,7 @@ from pytest_cvgl.results.table import Results
 from pytest_cvgl.scoring.workshop import Pace
 
 # Above this share of the time spent waiting for images, more cores would help noticeably.
-_STARVED = 0.2
+_STARVED = 1 / 3
 
 
 class Forecast:

@@ -52,6 +52,7 @@ class Run:
         self.paces: dict[str, Pace] = {_process(): self.engine.pace}
         # Off where workers share no folder: each would score all five severities for itself.
         self.scores_ahead = True
+        self._rounds_done = False
         self._needed_by_workers = 0
         self._sent: set[object] = set()
 
@@ -74,7 +75,7 @@ class Run:
         return self.results
 
     def measure(self, item: pytest.Item, subsets: Sequence[Subset], tasks: Sequence[str]) -> None:
-        results, needs, early = self.results, self.needs, self.job.stops_early
+        results, early = self.results, self.job.stops_early
         self._stop_on_fault(item, [EVERY_TASK])
         try:
             self.engine.score(
@@ -84,12 +85,8 @@ class Run:
                 self.faults.update(self._guessed_tasks)
                 self._stop_on_fault(item, tasks)
                 if early:
-                    wanted = {*needs.subsets, *subsets}
-                    self.engine.score(
-                        lambda: next_round(needs.cases, results, wanted, needs.in_full)
-                    )
-                else:
-                    self.engine.score(lambda: self._unscored(self._with_companions(subsets)))
+                    self._score_in_rounds()
+                self.engine.score(lambda: self._unscored(self._with_companions(subsets)))
         except CvglError as error:
             self._record_fault(item, str(error))
         if CLEAN in results.failures:
@@ -152,6 +149,15 @@ class Run:
         self.engine.resume_note = self.engine.resume_note or learned["resume_note"]
         self._needed_by_workers = learned["needed"]
         self.paces[learned["pace"][0]] = Pace(**learned["pace"][1])
+
+    def _score_in_rounds(self) -> None:
+        """For all the tests at once, since a mean is decided only by all of its subsets."""
+        needs = self.needs
+        if not self._rounds_done:
+            self.engine.score(
+                lambda: next_round(needs.cases, self.results, needs.subsets, needs.in_full)
+            )
+            self._rounds_done = True
 
     def _unscored(self, subsets: Iterable[Subset]) -> dict[Subset, int]:
         results = self.results

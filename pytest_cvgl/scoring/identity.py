@@ -44,6 +44,8 @@ def _tensor_bytes(value: Any) -> object:
         return digest(*map(_tensor_bytes, value))
     if not isinstance(value, torch.Tensor):
         return value if isinstance(value, str | int | float | torch.dtype) else type(value)
+    if value.is_meta or torch.nn.parameter.is_lazy(value):  # it has no values yet
+        return b""
     plain = value.dequantize() if value.is_quantized else value.detach().to_dense()
     return as_bytes(plain.cpu().reshape(1, -1)).data if plain.numel() else b""
 

@@ -1,4 +1,3 @@
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,7 +8,7 @@ from pytest_cvgl.datasets import robotcar
 from pytest_cvgl.results.summary import subset_scores
 from pytest_cvgl.subsets import CLEAN
 from support.adapters import CentreGuess, MarkerFinder
-from support.layouts import save, save_text, touch
+from support.layouts import save, save_text, touch, with_blank_images
 from support.pictures import scene
 
 # A control point near the top-left corner of the map, and two places close to it.
@@ -76,13 +75,7 @@ def test_the_centre_guess_on_the_real_splits(reference_dir, tmp_path):
     example = next(query for query in dataset.queries if "619787.1450088092" in query.id)
     assert example.positions[0][1:] == pytest.approx((408.91, 334.33), abs=0.005)
 
-    save(tmp_path / "any.png", scene(32, 32))
-    blank = np.zeros((800, 800, 3), np.uint8)
-    stand_in = replace(
-        dataset,
-        queries=[query._replace(path=tmp_path / "any.png") for query in dataset.queries],
-        gallery=[tile._replace(cut=lambda: blank) for tile in dataset.gallery],
-    )
+    stand_in = with_blank_images(dataset, tmp_path, 800)
     scores = subset_scores(evaluate(CentreGuess(), stand_in, "clean"), "localization", CLEAN)
     published = {
         "2015-08-14-14-54-57": (1673, 14.216, 14.949),

@@ -1,5 +1,4 @@
 import shutil
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,7 +8,7 @@ from pytest_cvgl import DataError, OptionError, evaluate, open_dataset
 from pytest_cvgl.gates.guessing import no_better_than_guessing
 from pytest_cvgl.geometry import metres_between
 from support.adapters import CentreGuess, MarkerFinder, Pixels
-from support.layouts import save, save_text, touch
+from support.layouts import save, save_text, touch, with_blank_images
 from support.pictures import scene
 
 # A real line of Chicago's corrected labels, whose camera is at row 343, column 349.
@@ -117,14 +116,7 @@ def test_the_centre_guess_on_the_real_labels(reference_dir, tmp_path):
             labelled, abs=0.6
         )
 
-    # The images cannot be had, and this model would not look at them.
-    save(tmp_path / "any.png", scene(32, 32))
-    blank = np.zeros((640, 640, 3), np.uint8)
-    stand_in = replace(
-        dataset,
-        queries=[query._replace(path=tmp_path / "any.png") for query in dataset.queries],
-        gallery=[tile._replace(cut=lambda: blank) for tile in dataset.gallery],
-    )
+    stand_in = with_blank_images(dataset, tmp_path, 640)
     results = evaluate(CentreGuess(), stand_in, "clean", batch_size=256)
     for city, expected in {"Chicago": (13.994, 14.542), "Seattle": (14.133, 14.735)}.items():
         ours = [results["clean"].value(f"{name}_error", group=city) for name in ("mean", "median")]

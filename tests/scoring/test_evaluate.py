@@ -168,3 +168,25 @@ def test_running_out_of_memory_names_the_option(tiny):
 
     with pytest.raises(ModelError, match="Lower --cvgl-batch-size"):
         evaluate(Hungry(), tiny)
+
+
+def test_the_weights_hash_follows_the_weights_whatever_their_kind(tiny):
+    def hashed(bias):
+        model = Pixels()
+        model.layers = torch.nn.ModuleList(
+            [torch.nn.LazyLinear(2), torch.nn.BatchNorm1d(3).bfloat16()]
+        )
+        torch.nn.init.constant_(model.layers[1].bias, bias)
+        return evaluate(model, tiny, "clean", device="cpu").provenance["weights"]
+
+    assert hashed(0) == hashed(0) != hashed(1)
+
+
+@pytest.mark.parametrize("precision", ["high", "highest"])
+def test_ranking_leaves_the_models_choice_of_precision_alone(tiny, precision):
+    torch.set_float32_matmul_precision(precision)
+    try:
+        evaluate(Pixels(), tiny, "clean")
+        assert torch.get_float32_matmul_precision() == precision
+    finally:
+        torch.set_float32_matmul_precision("highest")

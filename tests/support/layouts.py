@@ -1,5 +1,7 @@
 """Small datasets in the real ones' layouts. A ground image is a noisy copy of its tile."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 from scipy.io import savemat
@@ -72,3 +74,14 @@ def write_marked_manifest(root, count=24):
         lines.append(f"ground/{number}.png,aerial/{number}.png,{x},{y},0.5,{town},dry")
     save_text(root / "manifest.csv", "\n".join(lines) + "\n")
     return root / "manifest.csv"
+
+
+def with_blank_images(dataset, folder, tile_side):
+    """For real index files, whose images cannot be had, and a model that would not look."""
+    save(folder / "any.png", scene(32, 32))
+    blank = np.zeros((tile_side, tile_side, 3), np.uint8)
+    return replace(
+        dataset,
+        queries=[query._replace(path=folder / "any.png") for query in dataset.queries],
+        gallery=[tile._replace(cut=lambda: blank) for tile in dataset.gallery],
+    )
