@@ -91,7 +91,7 @@ def limits_away(full: Results, distance: Callable[[], float]) -> list[str]:
     return texts
 
 
-def early_stopping(runs: int) -> None:
+def early_stopping(runs: int, matching: str = "") -> None:
     def rce(run: Results, step: float) -> list[str]:
         return [f"mean: rce < {run.value('rce') + step:.6f}"]
 
@@ -113,7 +113,7 @@ def early_stopping(runs: int) -> None:
         ),
         "mean RCE 0.0001 from its limit": lambda run, _: (rce(run, either(1e-4)), None),
     }
-    for name, scenario in scenarios.items():
+    for name, scenario in (item for item in scenarios.items() if matching in item[0]):
         rng, outcomes = np.random.default_rng(1), []
         for _ in range(runs):
             difficulty = difficulties(rng)
@@ -202,6 +202,9 @@ if __name__ == "__main__":
     parser.add_argument(
         "--runs", type=int, help="default: 1,000 for baselines, 200 for early stopping"
     )
+    parser.add_argument("--scenario", help="run only the early stopping whose name has this text")
     options = parser.parse_args()
+    if options.scenario:
+        sys.exit(early_stopping(options.runs or 200, options.scenario))
     for name in [options.only] if options.only else parts:
         parts[name](options.runs or (1000 if name == "baselines" else 200))

@@ -15,9 +15,9 @@ COMPARED = {
     RETRIEVAL: (METRICS["recall@1"],),
     LOCALIZATION: (METRICS["median_error"], METRICS["within@5m"]),
 }
-# Both are divided among a run's cases. The first leaves a margin under 1% for false alarms.
+# Both are divided among a run's cases. The promise is 1%, and both tests are nearly tight.
 SIGNIFICANCE = 0.005
-EARLY_STOP_RISK = 0.01
+EARLY_STOP_RISK = 0.005
 
 
 def assemble_gates(texts: Iterable[str], results: Results, baseline: Results | None) -> list[Gate]:
