@@ -137,8 +137,8 @@ def against_the_bare_model() -> None:
 
 def growth() -> None:
     """Through pytest, as a user runs it: severity 3, with as many tiles as queries."""
-    model = f"--cvgl-model={Path(__file__).with_name('workloads.py')}:Network"
-    for size in (200, 1000, 2000):
+    model = "--cvgl-model=polar"
+    for size in (200, 2000):
         pytest_cvgl.open_dataset("demo", size=size)
         options = (
             model,
@@ -160,11 +160,11 @@ def growth() -> None:
 
 
 def images_per_core() -> None:
+    """Loading alone, with Sample4Geo's preprocessing: the network only picks out a few values."""
+    few_values = torch.nn.Sequential(torch.nn.MaxPool2d(1, stride=32), torch.nn.Flatten())
     for name, queries in {"demo": 32, "demo-vigor": 12}.items():
-        model, dataset = (
-            Network(sample4geo_preprocessing),
-            repeated(pytest_cvgl.open_dataset(name, size=6), queries),
-        )
+        model = Network(sample4geo_preprocessing, few_values)
+        dataset = repeated(pytest_cvgl.open_dataset(name, size=6), queries)
         pytest_cvgl.evaluate(model, dataset, queries=1, device="cpu")
         elapsed = seconds(lambda m=model, d=dataset: pytest_cvgl.evaluate(m, d, device="cpu"))
         print(f"{name}: {81 * queries / elapsed / cpu_count():.0f} images/s for each core")

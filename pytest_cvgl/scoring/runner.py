@@ -60,8 +60,9 @@ class Runner:
             return rows.clone()
         flat = rows.reshape(count, -1).to(torch.promote_types(rows.dtype, torch.float32))
         # Scaling first keeps very large or small values from overflowing in the norm.
-        peak = flat.abs().amax(dim=1, keepdim=True).clamp_min(torch.finfo(flat.dtype).tiny)
-        return torch.nn.functional.normalize(flat / peak).float()
+        peak = _largest_magnitude(flat).clamp_min(torch.finfo(flat.dtype).tiny)
+        scaled = (flat / peak[:, None]).float()
+        return torch.nn.functional.normalize(scaled, out=scaled)
 
     def join(
         self, view: str, batches: Sequence[torch.Tensor], names: Sequence[object]
@@ -78,7 +79,7 @@ class Runner:
             )
 
     def finite(self, method: str, rows: torch.Tensor, names: Sequence[object]) -> torch.Tensor:
-        bad = ~torch.isfinite(rows).reshape(len(rows), -1).all(dim=1)
+        bad = ~torch.isfinite(_largest_magnitude(rows.reshape(len(rows), -1)))
         if bad.any():
             raise ModelError(
                 f"{self.name}.{method} returned NaN or infinite values for {int(bad.sum())} of "
@@ -150,6 +151,13 @@ class Runner:
         if type(value) is dict:
             return {key: self._on_device(item) for key, item in value.items()}
         return value
+
+
+def _largest_magnitude(rows: torch.Tensor) -> torch.Tensor:
+    """NaN for a row that has one. Unlike `abs`, this needs no copy of the rows."""
+    if not rows.is_floating_point():
+        rows = rows.float()
+    return torch.maximum(rows.amax(dim=1), -rows.amin(dim=1))
 
 
 def copied(features: Any) -> Any:
