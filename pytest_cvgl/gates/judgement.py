@@ -87,7 +87,7 @@ def judge_saved(results: Results, texts: Sequence[str], baseline: Results | None
         (gate.text, case): judge(gate, case, results)
         for gate in ([] if faults else gates)
         for case in gate.cases()
-        if all(results.count(subset) or subset in results.failures for subset in gate.needs(case))
+        if all(map(results.is_settled, gate.needs(case)))
         and (gate.each or "shard" not in results.provenance)
     }
     return Judgement(results, gates, verdicts, list(dict.fromkeys(faults)))
@@ -96,7 +96,7 @@ def judge_saved(results: Results, texts: Sequence[str], baseline: Results | None
 def refuse_incomplete(results: Results) -> None:
     if "shard" in results.provenance:
         raise DataError("These results are one shard. Join them all with cvgl merge first.")
-    unscored = not all(results.count(s) or s in results.failures for s in results.subsets)
+    unscored = not all(map(results.is_settled, results.subsets))
     broken = results.record.get("faults") or results.failures
     if not broken and (unscored or results.record.get("complete") is False):
         raise DataError(

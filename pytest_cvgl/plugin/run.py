@@ -107,11 +107,7 @@ class Run:
         It is one JSON string, since a NumPy value in a report ends an xdist run with exit code 0.
         """
         results = self.results
-        states = {
-            s: (s, results.count(s))
-            for s in results.subsets
-            if results.count(s) or s in results.failures
-        }
+        states = {s: (s, results.count(s)) for s in results.subsets if results.is_settled(s)}
         faults = [(task, task in self.reported_faults) for task in self.faults]
         known = {*states.values(), *self.verdicts, *faults}
         fresh, self._sent = known - self._sent, set(known)
@@ -161,11 +157,7 @@ class Run:
 
     def _unscored(self, subsets: Iterable[Subset]) -> dict[Subset, int]:
         results = self.results
-        return {
-            s: len(results.truth.ids)
-            for s in subsets
-            if not (results.count(s) or s in results.failures)
-        }
+        return {s: len(results.truth.ids) for s in subsets if not results.is_settled(s)}
 
     def _with_companions(self, subsets: Sequence[Subset]) -> set[Subset]:
         """A panorama is decoded once for all the severities that tests will ask for."""

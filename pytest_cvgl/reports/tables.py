@@ -48,9 +48,7 @@ def tables(judgement: Judgement) -> Iterator[Table]:
 
 
 def corruptions(results: Results) -> list[str]:
-    tried = (
-        s for s in results.subsets if s.severity and (results.count(s) or s in results.failures)
-    )
+    tried = (s for s in results.subsets if s.severity and results.is_settled(s))
     return list(dict.fromkeys(subset.corruption for subset in tried))
 
 

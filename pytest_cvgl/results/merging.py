@@ -42,7 +42,7 @@ def merge_shards(shards: Mapping[str, Results]) -> Results:
         outcomes={key: value for shard in ordered for key, value in shard.outcomes.items()},
         failures={key: value for shard in ordered for key, value in shard.failures.items()},
     )
-    if unscored := [s for s in merged.subsets if not merged.count(s) and s not in merged.failures]:
+    if unscored := [s for s in merged.subsets if not merged.is_settled(s)]:
         raise DataError(f"No shard scored {abbreviate(unscored)}. Run its shard again, in full.")
     return merged
 

@@ -98,6 +98,10 @@ class Results:
         outcomes = self.outcomes.get((self.tasks[0], subset))
         return len(outcomes[self.sources[self.tasks[0]][0]]) if outcomes else 0
 
+    def is_settled(self, subset: Subset) -> bool:
+        """Has it outcomes, or a reason for having none?"""
+        return bool(self.count(subset)) or subset in self.failures
+
     def fail(self, subset: Subset, reason: str) -> None:
         self.failures[subset] = reason
         for task in self.tasks:
