@@ -48,9 +48,10 @@ class Closing:
         if not self._active:
             return
         run = self._run
+        if run.engine.lost_a_worker:  # a fault, so that saved results stay red too
+            run.faults["worker"] = "A worker crashed."
         judgement = self._judgement = run.judgement()
         self._problems += [why for key, why in run.faults.items() if key not in run.reported_faults]
-        self._problems += ["A worker crashed."] * run.engine.lost_a_worker
         if not (judgement.failure_messages or session.exitstatus) and self._left_out_unasked():
             self._problems.append(
                 "Some cvgl tests were skipped or never ran, so this run cannot pass. To leave "

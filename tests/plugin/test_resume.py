@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from pytest_cvgl.cli import main
 from pytest_cvgl.plugin import journal
 from support import adapters
 from support.adapters import images_encoded
@@ -89,11 +90,12 @@ def test_resuming_computes_only_what_is_missing(cvgl, pytester, report, stalled,
 
 
 def test_a_worker_killed_with_a_lock_hangs_nobody_and_is_never_a_pass(stalled):
-    process, worker = stalled("-n2")
+    process, worker = stalled("-n2", "--cvgl-report=out")
     os.kill(worker, signal.SIGKILL)
     output, _ = process.communicate(timeout=120)
     assert process.returncode == 1
     assert "1 failed, 15 passed" in output
+    assert main(["check", "out", "--gate=clean: recall@1 > 0.5"]) == 1
 
 
 def test_runs_in_one_folder_leave_each_other_alone_and_do_not_pile_up(cvgl, stalled, runs):
