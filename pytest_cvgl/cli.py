@@ -5,7 +5,6 @@ import sys
 from collections.abc import Sequence
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
 
 from pytest_cvgl.errors import CvglError, OptionError
 from pytest_cvgl.gates.judgement import Judgement, judge_saved, refuse_incomplete
@@ -46,7 +45,7 @@ def check(options: argparse.Namespace) -> ExitCode:
     print("\n".join(summary(judgement)))
     failed = outcome(judgement) == "Failed"
     if failed and not judgement.failure_messages:
-        print("The run itself failed, in a test other than these gates.")
+        print("The run itself failed, though none of these gates did. See its output.")
     return ExitCode.FAILED if failed else ExitCode.OK
 
 
@@ -56,12 +55,8 @@ def merge(options: argparse.Namespace) -> ExitCode:
     if output.resolve() in {results_file(path).resolve() for path in options.shards}:
         raise OptionError(f"{output} is one of the shards. Name another output with -o.")
     merged = merge_shards({str(path): load_results(path) for path in options.shards})
-    kept: dict[str, Any] = {
-        key: merged.record[key] for key in ("given_gates", "baseline") if key in merged.record
-    }
-    if kept.get("baseline") and output.resolve() == Path(kept["baseline"]).resolve():
+    if (baseline := merged.record.get("baseline")) and output.resolve() == Path(baseline).resolve():
         raise OptionError(f"{output} is these shards' baseline. Name another output with -o.")
-    merged.record = {"complete": not merged.failures, **kept}
     save_results(merged, output)
     print(f"Merged {len(options.shards)} shards into {output}. Judge them with cvgl check.")
     return ExitCode.OK

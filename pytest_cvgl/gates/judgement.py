@@ -41,7 +41,8 @@ class Judgement:
             if subset != CLEAN
         )
         failed = (verdict.message for verdict in self.verdicts.values() if not verdict.passed)
-        return [*self.faults, *unscored, *failed]
+        own = (f"{test} failed." for test in self.results.record.get("failed_tests", ()))
+        return [*self.faults, *unscored, *failed, *own]
 
     @property
     def complete(self) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from pytest_cvgl.errors import CvglError, OptionError
+from pytest_cvgl.plugin.collection import NODE_ID
 from pytest_cvgl.plugin.forecast import bottleneck
 from pytest_cvgl.plugin.journal import Journal
 from pytest_cvgl.plugin.run import Run
@@ -24,6 +25,7 @@ class Closing:
         self._run, self._journal, self._folder = run, journal, run.job.report_folder
         self._active = not any(config.getoption(name, False) for name in _NOT_RUNNING)
         self._problems: list[str] = []
+        self._failed_tests: set[str] = set()  # users' own
         self._written = False
         self._narrowed = pasted or any(config.getoption(name, None) for name in _NARROWING)
         self.selected_cases: set[tuple[str, str]] = set()
@@ -44,12 +46,17 @@ class Closing:
         # xdist reports a worker's internal error and then exits with 0.
         self._problems.append("pytest had an internal error, so these results are incomplete.")
 
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed and not report.nodeid.startswith(f"{NODE_ID}::"):
+            self._failed_tests.add(report.nodeid)
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not self._active:
             return
         run = self._run
         if run.engine.lost_a_worker:  # a fault, so that saved results stay red too
             run.faults["worker"] = "A worker crashed."
+        run.results.record["failed_tests"] = sorted(self._failed_tests)
         judgement = self._judgement = run.judgement()
         self._problems += [why for key, why in run.faults.items() if key not in run.reported_faults]
         if not (judgement.failure_messages or session.exitstatus) and self._left_out_unasked():

@@ -90,7 +90,7 @@ def needs_of(run: Run, items: Sequence[pytest.Item]) -> Needs:
         if case:
             needs.cases += builtin.gate_cases(run, case)
             needs.subsets.update(case.subsets if isinstance(case, Gate) else [case.subset])
-        elif _uses(item, "cvgl_results"):
+        elif _uses(item, "cvgl_results") and not run.job.shard:
             needs.in_full.update(run.job.subsets)
         elif subset and _uses(item, "cvgl_score"):
             needs.in_full.update([CLEAN, subset])

@@ -112,5 +112,10 @@ def cvgl_results(request: pytest.FixtureRequest) -> Results:
     """The whole run, as in `cvgl_results.value("rce", "weather")`. Such tests run last."""
     run = _run(request.config)
     if run.job.shard:
-        pytest.skip("a shard has only part of the results")
+        # Not a skip: no shard would run the test, and the merged job would pass without it.
+        pytest.fail(
+            "A shard has only part of the results, so no shard can run this test. Write it as a "
+            "gate, which cvgl check judges, or leave it out of the shards with --deselect.",
+            pytrace=False,
+        )
     return run.measured(request.node, run.job.subsets)

@@ -8,6 +8,8 @@ from pytest_cvgl.gates.judgement import Judgement
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, abbreviate
 
+_TESTS_SHOWN = 5
+
 
 def heading(results: Results) -> str:
     about = results.provenance
@@ -69,6 +71,8 @@ def verdict_lines(judgement: Judgement) -> Iterator[tuple[str, str]]:
         yield "broken", fault.splitlines()[0].rstrip(":")
     for gate in judgement.gates:
         yield judgement.status(gate), gate.text + _detail(judgement, gate)
+    for test in judgement.results.record.get("failed_tests", ())[:_TESTS_SHOWN]:
+        yield "failed", test
     if not judgement.gates:
         yield "", "No gates are set, so this run only measured. Add one with --cvgl-gate."
     for blind in judgement.blind_spots:

@@ -14,7 +14,7 @@ from pytest_cvgl.storage import write_whole
 from pytest_cvgl.subsets import Subset, subset_named
 
 FORMAT = 1
-_RECORD = ("passed", "complete", "faults", "gates", "given_gates", "baseline")
+_RECORD = ("passed", "complete", "faults", "failed_tests", "gates", "given_gates", "baseline")
 _NEEDED = {
     "model",
     "dataset",

@@ -42,6 +42,12 @@ def merge_shards(shards: Mapping[str, Results]) -> Results:
         outcomes={key: value for shard in ordered for key, value in shard.outcomes.items()},
         failures={key: value for shard in ordered for key, value in shard.failures.items()},
     )
+    failed_tests = {test for shard in ordered for test in shard.record.get("failed_tests", ())}
+    merged.record = {
+        "complete": not merged.failures,
+        "failed_tests": sorted(failed_tests),
+        **{key: merged.record[key] for key in ("given_gates", "baseline") if key in merged.record},
+    }
     if unscored := [s for s in merged.subsets if not merged.is_settled(s)]:
         raise DataError(f"No shard scored {abbreviate(unscored)}. Run its shard again, in full.")
     return merged

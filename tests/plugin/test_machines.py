@@ -107,6 +107,36 @@ def test_merged_shards_are_the_whole_run(cvgl, report, capsys):
         assert message in capsys.readouterr().err
 
 
+OWN_TESTS = """
+import pytest
+
+@pytest.mark.cvgl(subsets="pixelate-5")
+def test_one_subset(cvgl_score):
+    assert cvgl_score.rce < 0
+
+def test_whole_run(cvgl_results):
+    assert cvgl_results.value("rce", "fog") < 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("chosen", "message"),
+    [("one_subset", "*assert 0.0 < 0"), ("whole_run", "A shard has only part of the results*")],
+)
+def test_a_test_of_the_users_that_no_shard_passed_fails_the_merged_run(
+    cvgl, pytester, capsys, chosen, message
+):
+    pytester.makepyfile(test_own=OWN_TESTS)
+    for number in (1, 2):
+        shard = f"--cvgl-shard={number}/2", f"--cvgl-report=s{number}"
+        result = cvgl(SUBSETS, *shard, f"test_own.py::test_{chosen}")
+    result.stdout.fnmatch_lines([message])
+    assert main(["merge", "s1", "s2", "-o", "out"]) == 0
+    capsys.readouterr()
+    assert main(["check", "out", "--gate", "clean: recall@1 >= 90%"]) == 1
+    assert f"FAILED  test_own.py::test_{chosen}" in capsys.readouterr().out
+
+
 @contextmanager
 def remote_machine(home):
     """A gateway on loopback, with working, temporary and cache folders of its own."""
