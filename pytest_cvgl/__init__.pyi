@@ -1,3 +1,4 @@
+from . import enhance as enhance
 from .adapter import LocalizationModel as LocalizationModel
 from .adapter import Meta as Meta
 from .adapter import PairMeta as PairMeta

@@ -10,7 +10,7 @@ import PIL.Image
 import simplejpeg
 from numpy.typing import NDArray
 
-from pytest_cvgl.errors import DataError
+from pytest_cvgl.errors import DataError, OptionError
 
 # OpenCV's stubs forget the element type, so these two document more than they enforce.
 Array: TypeAlias = NDArray[Any]
@@ -18,6 +18,17 @@ Image: TypeAlias = NDArray[Any]
 
 
 PIXEL_LIMIT = 50_000_000
+
+
+def checked_rgb(image: object) -> Image:
+    if not isinstance(image, np.ndarray):
+        raise OptionError(f"Expected a NumPy array, not {type(image).__name__}: use np.asarray.")
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
+        raise OptionError(
+            f"Expected an H×W×3 uint8 RGB image, not {image.dtype} of shape {image.shape}. "
+            "Do this before any scaling or change of layout."
+        )
+    return image
 
 
 def read_image(path: Path) -> Image:

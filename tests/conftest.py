@@ -16,6 +16,8 @@ REFERENCE_DIR = Path(os.environ.get("CVGL_REFERENCE_DIR", "")).resolve()
 # pytester forgets the modules that a run imported, and compiled ones cannot be imported twice.
 for module in pkgutil.walk_packages(pytest_cvgl.__path__, "pytest_cvgl."):
     importlib.import_module(module.name)
+for name in ("timm", "onnxruntime"):
+    importlib.import_module(name)
 numba.njit(lambda: None)()  # Numba imports most of itself on first use
 
 

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from pytest_cvgl.corruptions import blur, digital, noise, weather
 from pytest_cvgl.corruptions.frost_textures import Textures
 from pytest_cvgl.errors import OptionError, unknown_name
-from pytest_cvgl.images import Image, through_jpeg
+from pytest_cvgl.images import Image, checked_rgb, through_jpeg
 from pytest_cvgl.subsets import CATEGORIES, SEVERITIES
 
 Corruption: TypeAlias = Callable[[Image, int, Generator], Image]
@@ -63,14 +63,7 @@ def _check_whole_number(name: str, value: object, lowest: int, highest: int) -> 
 
 
 def _checked(image: Image) -> Image:
-    if not isinstance(image, np.ndarray):
-        raise OptionError(f"Expected a NumPy array, not {type(image).__name__}: use np.asarray.")
-    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
-        raise OptionError(
-            f"Expected an H×W×3 uint8 RGB image, not {image.dtype} of shape {image.shape}. "
-            "Corrupt it before any scaling or change of layout."
-        )
-    height, width, _ = image.shape
+    height, width, _ = checked_rgb(image).shape
     if min(height, width) < SMALLEST_SIDE or max(height, width) > LARGEST_SIDE:
         raise OptionError(
             f"The image is {width}×{height}; each side must be from {SMALLEST_SIDE} to "

@@ -4,8 +4,10 @@ import math
 import shutil
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -16,7 +18,7 @@ from numpy.random import Generator
 from pytest_cvgl.datasets import cvusa, vigor
 from pytest_cvgl.datasets.camera import photograph
 from pytest_cvgl.datasets.index_files import SYNTHETIC_MARK, for_split
-from pytest_cvgl.datasets.records import Dataset
+from pytest_cvgl.datasets.records import Dataset, Position
 from pytest_cvgl.datasets.world import World, build_world, from_the_air
 from pytest_cvgl.errors import DataError, OptionError
 from pytest_cvgl.geometry import EARTH_RADIUS
@@ -37,11 +39,31 @@ def demo(split: str, size: int = 64) -> Dataset:
     return _as_demo(cvusa.read(root, split))
 
 
-def demo_vigor(split: str, size: int = 48, pairs: vigor.Pairs = "positives") -> Dataset:
-    """`size` off-centre panoramas at VIGOR's image sizes, in small towns of overlapping tiles."""
-    root = _generated("demo-vigor", split, size, _write_vigor)
+def demo_vigor(
+    split: str, size: int = 48, pairs: vigor.Pairs = "positives", shrink: Literal[1, 2, 4, 8] = 1
+) -> Dataset:
+    """`size` off-centre panoramas in small towns of overlapping tiles.
+
+    The images have VIGOR's sizes, divided by `shrink`.
+    """
+    name = "demo-vigor" + f"-shrunk{shrink}" * (shrink > 1)
+    root = _generated(name, split, size, partial(_write_vigor, shrink))
     cities = [city for city in vigor.CORRECTED_METRES_PER_PIXEL if (root / city).exists()]
-    return _as_demo(vigor.read_same_area(root, split, cities, pairs=pairs))
+    dataset = _as_demo(vigor.read_same_area(root, split, cities, pairs=pairs))
+    return dataset if shrink == 1 else _in_shrunk_pixels(dataset, shrink)
+
+
+def _in_shrunk_pixels(dataset: Dataset, shrink: int) -> Dataset:
+    queries = [
+        q._replace(positions=tuple(Position(t, x / shrink, y / shrink) for t, x, y in q.positions))
+        for q in dataset.queries
+    ]
+    gallery = [
+        tile._replace(metres_per_pixel=(tile.metres_per_pixel or 0) * shrink, size=None)
+        for tile in dataset.gallery
+    ]
+    protocol = {**dataset.protocol, "shrink": str(shrink)}
+    return replace(dataset, queries=queries, gallery=gallery, protocol=protocol)
 
 
 def _as_demo(dataset: Dataset) -> Dataset:
@@ -95,10 +117,10 @@ def _write_cvusa(root: Path, split: str, size: int) -> None:
     write_whole(root / cvusa.SPLITS[split][0], "".join(lines).encode())
 
 
-def _write_vigor(root: Path, split: str, size: int) -> None:
+def _write_vigor(shrink: int, root: Path, split: str, size: int) -> None:
     towns = range(math.ceil(size / CAMERAS_PER_TOWN))
     with ThreadPoolExecutor(cpu_count()) as pool:
-        written = list(pool.map(partial(_write_town, root, split, size), towns))
+        written = list(pool.map(partial(_write_town, shrink, root, split, size), towns))
     for city in {city for city, _, _ in written}:
         tiles = [name for other, names, _ in written if other == city for name in names]
         labels = [line for other, _, lines in written if other == city for line in lines]
@@ -108,7 +130,9 @@ def _write_vigor(root: Path, split: str, size: int) -> None:
         write_whole(label_file, "\n".join(labels).encode())
 
 
-def _write_town(root: Path, split: str, size: int, town: int) -> tuple[str, list[str], list[str]]:
+def _write_town(
+    shrink: int, root: Path, split: str, size: int, town: int
+) -> tuple[str, list[str], list[str]]:
     """Write one town's images, and return its city, its tiles' names and its label lines."""
     rng = np.random.default_rng([SPLIT_SEEDS[split], town, vigor.TILE_SIDE])
     city, scale = list(vigor.CORRECTED_METRES_PER_PIXEL.items())[town % 4]
@@ -129,13 +153,14 @@ def _write_town(root: Path, split: str, size: int, town: int) -> tuple[str, list
     aerial = from_the_air(world, rng)
     for (x, y), name in tiles.items():
         tile = aerial[y - half : y + half, x - half : x + half]
+        tile = cv2.resize(tile, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
         write_whole(root / city / "satellite" / name, encode_png(tile))
 
     labels = []
     count = min(CAMERAS_PER_TOWN, size - town * CAMERAS_PER_TOWN)
     for number, (x, y) in enumerate(_camera_spots(world, half, count, rng)):
         name = "town{}-{},{:.7f},{:.7f},.jpg".format(town, number, *degrees(x, y))
-        panorama = photograph(world, float(x), float(y), (2048, 1024), rng)
+        panorama = photograph(world, float(x), float(y), (2048 // shrink, 1024 // shrink), rng)
         write_whole(root / city / "panorama" / name, encode_jpeg(panorama, 90))
         columns, rows = (centres[np.argsort(abs(centres - at), stable=True)[:2]] for at in (x, y))
         offsets = [f"{tiles[c, r]} {y - r:.1f} {c - x:.1f}" for r in rows for c in columns]

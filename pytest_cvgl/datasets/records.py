@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_cvgl.geometry import Point
-from pytest_cvgl.images import Image
+from pytest_cvgl.images import Image, read_image
 from pytest_cvgl.tasks import RETRIEVAL
 
 if TYPE_CHECKING:
@@ -23,6 +23,9 @@ class Tile(NamedTuple):
     metres_per_pixel: float | None = None
     size: tuple[int, int] | None = None  # the width and height that positions in it assume
     cut: Callable[[], Image] | None = None  # makes its pixels, where `path` is a larger map
+
+    def read(self) -> Image:
+        return self.cut() if self.cut else read_image(self.path)
 
 
 class Position(NamedTuple):
@@ -45,6 +48,9 @@ class Query(NamedTuple):
     overlapping: tuple[str, ...] = ()  # other tiles that cover it, for `hit_rate`
     nearby: tuple[str, ...] = ()  # tiles that `near_recall@K` accepts
     extra: Mapping[str, str] = {}
+
+    def read(self) -> Image:
+        return read_image(self.path)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from pytest_cvgl.errors import ModelError
+from pytest_cvgl.errors import CvglError, ModelError
 from pytest_cvgl.gates.baseline import check_same_benchmark
 from pytest_cvgl.lookup import blaming
 from pytest_cvgl.plugin.job import Job
@@ -53,7 +53,7 @@ class Engine:
     def runner(self) -> Runner:
         job = self._job
         limit_threads(self._config)
-        with blaming(f"Building {job.adapter.__name__}", ModelError):
+        with blaming(f"Building {job.adapter.__name__}", ModelError, unless=CvglError):
             model = job.adapter(**job.arguments)
         return Runner(model, job.device)
 

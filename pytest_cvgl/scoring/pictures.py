@@ -13,7 +13,7 @@ from pytest_cvgl.results.examples import Example, broken_queries
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.scoring.plan import Plan
 from pytest_cvgl.scoring.provenance import blank_results
-from pytest_cvgl.scoring.sources import GroundImage, tile_picture
+from pytest_cvgl.scoring.sources import GroundImage
 from pytest_cvgl.subsets import CLEAN
 from pytest_cvgl.tasks import RETRIEVAL
 
@@ -26,7 +26,7 @@ def examples(plan: Plan, results: Results) -> Iterator[Example]:
         query, ground = plan.order[position], GroundImage(plan, position)
         outcomes = results.outcomes[task, subset]
         tile_id = query.tile if task == RETRIEVAL else query.positions[0].tile
-        tile = tile_picture(plan.dataset.tile(tile_id)).pixels
+        tile = plan.dataset.tile(tile_id).read()
         if task == RETRIEVAL:
             outcome = f"the true tile fell to rank {outcomes['rank'][position] + 1:,}"
             tiles = {
@@ -65,9 +65,7 @@ def examples_from_dataset(
 
 def _retrieved(plan: Plan, query: Query, offset: int) -> Image:
     gallery = plan.dataset.gallery
-    return tile_picture(
-        gallery[(plan.dataset.tile_index[query.tile] + offset) % len(gallery)]
-    ).pixels
+    return gallery[(plan.dataset.tile_index[query.tile] + offset) % len(gallery)].read()
 
 
 def _marked(tile: Image, point: Image, colour: tuple[int, int, int]) -> Image:

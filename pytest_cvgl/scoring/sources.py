@@ -56,7 +56,7 @@ class GroundImage:
     def _decoded(self) -> Image:
         with self._lock:
             if self._clean is None:
-                self._clean = read_image(self._query.path)
+                self._clean = self._query.read()
             return self._clean
 
 

@@ -40,4 +40,5 @@ def test_examples_use_only_the_public_api():
     modules |= {
         alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names
     }
-    assert {name for name in modules if name.split(".")[0] == "pytest_cvgl"} == {"pytest_cvgl"}
+    public = {"pytest_cvgl", "pytest_cvgl.enhance"}
+    assert {name for name in modules if name.split(".")[0] == "pytest_cvgl"} == public

@@ -1,0 +1,121 @@
+"""Any pair of encoders exported to ONNX: the route for TensorFlow-era and quantized models."""
+
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import torch
+
+import pytest_cvgl
+
+from .parts import pixels
+from .parts.extras import require
+from .parts.pixels import IMAGENET, SIGNED, Filter, Image, Scaling, Size
+
+Preset: TypeAlias = Literal["imagenet", "caffe", "signed", "unit", "none"]
+_SCALINGS = {
+    "imagenet": IMAGENET,
+    "caffe": Scaling((123.6, 116.779, 103.939), (1, 1, 1)),  # as SAFA, CVFT and DSM have it
+    "signed": SIGNED,
+    "unit": Scaling((0, 0, 0), (255, 255, 255)),
+    "none": Scaling((0, 0, 0), (1, 1, 1)),
+}
+_TYPES = {
+    "tensor(float)": "f4",
+    "tensor(float16)": "f2",
+    "tensor(double)": "f8",
+    "tensor(uint8)": "u1",
+}
+
+
+class Onnx(pytest_cvgl.RetrievalModel):
+    def __init__(
+        self,
+        ground: Path,
+        aerial: Path,
+        scaling: Preset | tuple[float, float, float, float, float, float],
+        channels: Literal["rgb", "bgr"] = "rgb",
+        resize: Filter = "area",
+        crop: tuple[float, float] = (0, 1),
+        polar: bool = False,
+        ground_size: Size | None = None,
+        aerial_size: Size | None = None,
+    ) -> None:
+        """`scaling` may also be three means and three deviations, for RGB levels from 0 to 255.
+
+        `crop` is the top and bottom of the panorama to keep, as shares of its height. The sizes
+        are height and width, and are needed only if the files leave them open.
+        """
+        super().__init__()
+        if not 0 <= crop[0] < crop[1] <= 1:
+            raise pytest_cvgl.OptionError("crop is two shares of the height, such as 0.25,0.75.")
+        levels = (
+            _SCALINGS[scaling] if isinstance(scaling, str) else Scaling(scaling[:3], scaling[3:])
+        )
+        self.normalize = pixels.Normalize(levels)
+        self.order = [0, 1, 2] if channels == "rgb" else [2, 1, 0]
+        self.filter, self.crop, self.polar = resize, crop, polar
+        self.ground = Encoder(Path(ground), "ground", ground_size, scaling != "none")
+        self.aerial = Encoder(Path(aerial), "aerial", aerial_size, scaling != "none")
+
+    def prepare_ground(self, image: Image) -> Image:
+        top, bottom = (round(share * len(image)) for share in self.crop)
+        return pixels.resize(image[top:bottom], self.ground.size, self.filter)
+
+    def prepare_aerial(self, image: Image) -> Image:
+        if self.polar:
+            return pixels.polar(image, self.aerial.size)
+        return pixels.resize(image, self.aerial.size, self.filter)
+
+    def encode_ground(self, batch: torch.Tensor) -> Image:
+        return self.ground.run(self.normalize(batch)[:, self.order])
+
+    def encode_aerial(self, batch: torch.Tensor) -> Image:
+        return self.aerial.run(self.normalize(batch)[:, self.order])
+
+
+class Encoder:
+    """One file, whose input tells its layout, type and any fixed sizes."""
+
+    def __init__(self, path: Path, view: str, size: Size | None, scaled: bool) -> None:
+        self.session = open_session(path)
+        self.input, *others = self.session.get_inputs()
+        shape, outputs = self.input.shape, self.session.get_outputs()
+        if others or len(outputs) > 1 or len(shape) != 4 or 3 not in (shape[1], shape[3]):
+            raise pytest_cvgl.ModelError(
+                f"{path} must have one input, a batch of three-channel images, and one output. "
+                "Export each encoder on its own."
+            )
+        if self.input.type not in _TYPES or (scaled and "int" in self.input.type):
+            raise pytest_cvgl.ModelError(
+                f"{path} takes a {self.input.type}. Use floats, or uint8 with scaling=none."
+            )
+        self.channels_last = shape[1] != 3
+        self.batch_size = shape[0] if isinstance(shape[0], int) else None
+        self.size = size or tuple(shape[1:3] if self.channels_last else shape[2:])
+        if not all(isinstance(side, int) for side in self.size):
+            raise pytest_cvgl.ModelError(
+                f"{path} takes any size. Add --cvgl-model-arg={view}_size=HEIGHT,WIDTH."
+            )
+
+    def run(self, batch: torch.Tensor) -> Image:
+        images = (batch.permute(0, 2, 3, 1) if self.channels_last else batch).cpu().numpy()
+        step, rows = self.batch_size or len(images), []
+        for start in range(0, len(images), step):
+            # A fixed batch size is filled up by repeating images.
+            full = images.take(range(start, start + step), axis=0, mode="wrap")
+            rows += self.session.run(None, {self.input.name: full.astype(_TYPES[self.input.type])})
+        return np.concatenate(rows)[: len(images)]
+
+
+def open_session(path: Path) -> Any:
+    if not path.is_file():
+        raise pytest_cvgl.ModelError(f"{path} is not a file. Name an exported .onnx encoder.")
+    runtime = require("onnxruntime")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()  # this worker's share of the cores
+    # Two sessions take turns with the loader's threads, so none should spin while it is idle.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    wanted = ["CUDAExecutionProvider"] * torch.cuda.is_available() + ["CPUExecutionProvider"]
+    providers = [name for name in wanted if name in runtime.get_available_providers()]
+    return runtime.InferenceSession(path, options, providers)

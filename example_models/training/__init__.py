@@ -1,0 +1,1 @@
+"""`cvgl-train`: training the example models."""

@@ -1,0 +1,178 @@
+"""Train an example model on a dataset's training split, by its paper's recipe."""
+
+import argparse
+import ast
+import sys
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import pytest_cvgl
+from pytest_cvgl import OptionError, enhance
+
+from ..parts.checkpoints import read_checkpoint
+from ..parts.trainable import Recipe, Trainable, Untrained
+from .loop import Training
+from .pairs import Batches
+
+MODELS = ("cvlocationtrans", "dsm", "geodtr", "l2ltr", "safa", "sample4geo", "transgeo")
+_MAY_CHANGE_ON_RESUMING = ("output", "resume", "device")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        train(options)
+    except (pytest_cvgl.CvglError, OSError) as error:
+        print(f"ERROR: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. Add --resume to go on from the last save.", file=sys.stderr)
+        return 130
+    print(
+        f"Score it: pytest --cvgl-model={options.model} --cvgl-model-arg=weights={options.output}"
+    )
+    return 0
+
+
+def train(options: argparse.Namespace) -> None:
+    output: Path = options.output
+    recorded = {k: str(v) for k, v in vars(options).items() if k not in _MAY_CHANGE_ON_RESUMING}
+    saved = _work_so_far(output, options.resume, recorded)
+    adapter: Any = entry_points(group="pytest_cvgl.models")[options.model].load()
+    recipe = _recipe(adapter.recipe, options)
+    name, _, path = options.data.partition("=")
+    dataset = pytest_cvgl.open_dataset(name, path, **{"split": "train", **dict(options.data_arg)})
+    _check_fit(adapter, dataset, recipe, options.turns)
+    transform = _enhancement(options)
+
+    torch.manual_seed(options.seed)
+    settings = {key: _literal(value) for key, value in options.set}
+    start = Untrained(settings, pretrained=not (options.from_scratch or options.stage1))
+    model = _built(adapter, start, options.like or name, *filter(None, [options.stage1]))
+    batches = Batches(model, dataset, recipe.batch_size, options.seed, transform, options.turns)
+    training = Training(model, batches, recipe, options.device)
+    if saved:
+        training.restore(saved)
+    training.run(output, recorded)
+
+
+def _work_so_far(output: Path, resume: bool, recorded: dict[str, str]) -> dict[str, Any] | None:
+    output.parent.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=output.parent).close()  # fail now, not after an epoch
+    if not output.exists():
+        return None
+    if not resume:
+        raise OptionError(
+            f"{output} exists. Add --resume to go on with it, or name another with -o."
+        )
+    saved = read_checkpoint(output)
+    for key, value in recorded.items():
+        if (before := saved.get("options", {}).get(key)) != value:
+            raise OptionError(
+                f"{output} was trained with {key.replace('_', '-')} {before}, not {value}. Repeat "
+                "that command, or name another output with -o."
+            )
+    return saved
+
+
+def _recipe(papers: Recipe, options: argparse.Namespace) -> Recipe:
+    given = {key: getattr(options, key) for key in Recipe._fields}
+    recipe = papers._replace(**{key: value for key, value in given.items() if value is not None})
+    if recipe.epochs < 1 or recipe.batch_size < 2 or min(recipe) < 0 or options.seed < 0:
+        raise OptionError("Give at least 1 epoch and 2 pairs a batch, and no negative number.")
+    if options.stage1 and options.model != "transgeo":
+        raise OptionError("Only transgeo has a second stage. Drop --stage1.")
+    return recipe
+
+
+def _check_fit(adapter: type, dataset: pytest_cvgl.Dataset, recipe: Recipe, turns: bool) -> None:
+    task = "localization" if issubclass(adapter, pytest_cvgl.LocalizationModel) else "retrieval"
+    if task not in dataset.tasks:
+        raise OptionError(
+            f"{dataset.name} has no truth for {task}. Choose another dataset or model."
+        )
+    if len(dataset.queries) < recipe.batch_size:
+        raise OptionError(f"{dataset.name} has {len(dataset.queries)} pairs. Lower --batch-size.")
+    if turns and dataset.name == "robotcar":
+        raise OptionError("Only panoramas can be turned. Drop --turns.")
+
+
+def _built(adapter: Any, start: Untrained, *arguments: object) -> Trainable:
+    try:
+        model: Trainable = adapter(start, *arguments)
+    except (TypeError, ValueError, RuntimeError, AssertionError, OSError) as error:
+        advice = (
+            " Other sizes, or a machine that is offline, need --from-scratch." * start.pretrained
+        )
+        raise OptionError(f"{adapter.__name__} cannot be built: {error}{advice}") from error
+    return model
+
+
+def _enhancement(options: argparse.Namespace) -> enhance.Transform:
+    if options.strategy == "standard" and options.stylize:
+        raise OptionError("The standard strategy would stylize nothing. Add --strategy.")
+    if not options.stylize:
+        return enhance.Strategy(options.strategy, enhance.clahe)
+    styles, encoder, decoder = options.stylize
+    stylize = enhance.Stylize(styles, encoder, decoder, device=options.device)
+    return enhance.Strategy(options.strategy, stylize)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write KEY=VALUE, not {text!r}")
+    return key, value
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _device(name: str) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError):
+        raise argparse.ArgumentTypeError(f"torch has no device {name} here") from None
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("cvgl-train", description=__doc__)
+    add = parser.add_argument
+    add_pairs = partial(add, metavar="KEY=VALUE", action="append", default=[], type=_pair)
+    add("model", choices=MODELS)
+    add("--data", metavar="NAME[=PATH]", required=True, help="as --cvgl-data")
+    add_pairs("--data-arg", help="as --cvgl-data-arg")
+    add("-o", "--output", type=Path, required=True, help="the weights file, saved every epoch")
+    add("--resume", action="store_true", help="go on from the output, if it is there")
+    add_pairs("--set", help="change a size, such as width=16")
+    add("--from-scratch", action="store_true", help="do not download an ImageNet backbone")
+    add("--stage1", type=Path, metavar="WEIGHTS", help="train transgeo's stage 2 from these")
+    families = ("cvusa", "cvact", "vigor", "robotcar")
+    add("--like", choices=families, help="whose crops and sizes suit data of your own")
+    add("--seed", type=int, default=0)
+    add("--device", type=_device, default="cuda" if torch.cuda.is_available() else "cpu")
+
+    add = parser.add_argument_group("robustness").add_argument
+    add("--strategy", choices=enhance.STRATEGIES, default="standard", help="by default with CLAHE")
+    files = ("STYLES", "ENCODER", "DECODER")
+    add("--stylize", type=Path, nargs=3, metavar=files, help="use AdaIN in place of CLAHE")
+    add("--turns", action="store_true", help="mirror and turn each panorama with its tile")
+
+    add = parser.add_argument_group("changes to the paper's recipe").add_argument
+    add("--epochs", type=int)
+    add("--batch-size", type=int)
+    add("--learning-rate", type=float)
+    add("--weight-decay", type=float)
+    add("--cosine", action=argparse.BooleanOptionalAction, help="warm up, then decay the rate")
+    add("--asam", type=float, metavar="RHO", help="ASAM's radius; 0 turns it off")
+    return parser

@@ -1,0 +1,97 @@
+"""The training loop, which saves as it goes."""
+
+import math
+import time
+from collections import deque
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from tqdm import tqdm
+
+import pytest_cvgl
+
+from ..parts.checkpoints import State
+from ..parts.trainable import Pairs, Recipe, Trainable
+from .asam import take_gradient_uphill
+from .pairs import Batches
+
+SECONDS_BETWEEN_SAVES = 300
+WARM_UP_SHARE = 0.025
+
+
+class Training:
+    def __init__(
+        self, model: Trainable, batches: Batches, recipe: Recipe, device: torch.device
+    ) -> None:
+        self.model, self.batches, self.recipe = model.to(device).train(), batches, recipe
+        self.device, self.step, self.steps = device, 0, recipe.epochs * batches.per_epoch
+        groups = [{"params": own, "share": share} for own, share in model.parameter_groups()]
+        self.optimizer = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
+
+    def restore(self, saved: State) -> None:
+        self.model.load_state_dict(saved["state_dict"])
+        self.step = saved["step"]
+        if self.step < self.steps:
+            self.optimizer.load_state_dict(saved["optimizer"])
+
+    def run(self, output: Path, options: dict[str, Any]) -> None:
+        per_epoch, saved_at = self.batches.per_epoch, time.monotonic()
+        losses: deque[float] = deque(maxlen=per_epoch)
+        with tqdm(total=self.steps, initial=self.step, unit="step", disable=None) as bar:
+            for pairs in self.batches.load(range(self.step, self.steps)):
+                losses.append(self._learn_from(Pairs(*map(self._on_device, pairs))))
+                self.step += 1
+                bar.set_postfix_str(f"loss {losses[-1]:.3f}", refresh=False)
+                bar.update()
+                epoch, within = divmod(self.step, per_epoch)
+                if not within or time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
+                    self._save(output, options)
+                    saved_at = time.monotonic()
+                if not within:
+                    bar.write(f"epoch {epoch}/{self.recipe.epochs}: loss {fmean(losses):.4f}")
+
+    def _learn_from(self, pairs: Pairs) -> float:
+        torch.manual_seed(hash((self.batches.seed, self.step)))  # for dropout, however it resumed
+        self.optimizer.zero_grad()
+        loss = self._backward(pairs)
+        if self.recipe.asam:
+            uphill = partial(self._backward, pairs)
+            take_gradient_uphill(self.model.parameters(), uphill, self.recipe.asam)
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["share"] * self._learning_rate()
+        self.optimizer.step()
+        return loss
+
+    def _backward(self, pairs: Pairs) -> float:
+        loss = self.model.loss(pairs)
+        torch.autograd.backward(loss)
+        if not math.isfinite(value := loss.item()):
+            raise pytest_cvgl.ModelError(
+                f"The loss became {value} at step {self.step + 1}. Lower --learning-rate."
+            )
+        return value
+
+    def _learning_rate(self) -> float:
+        if not self.recipe.cosine:
+            return self.recipe.learning_rate
+        warmth = min(1, (self.step + 1) / (WARM_UP_SHARE * self.steps))
+        return (
+            self.recipe.learning_rate * warmth * math.cos(math.pi / 2 * self.step / self.steps) ** 2
+        )
+
+    def _on_device(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._on_device(item) for key, item in value.items()}
+        return value.to(self.device)
+
+    def _save(self, output: Path, options: dict[str, Any]) -> None:
+        saved = self.model.checkpoint() | {"options": options, "step": self.step}
+        if self.step < self.steps:
+            saved["optimizer"] = self.optimizer.state_dict()
+        partial_file = output.with_name(f".{output.name}.partial")
+        with partial_file.open("wb") as file:
+            torch.save(saved, file)
+        partial_file.replace(output)

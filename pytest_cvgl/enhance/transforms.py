@@ -1,0 +1,59 @@
+"""What every transform shares, CLAHE, and the paper's three ways to train with one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import cv2
+import numpy as np
+import PIL.Image
+import torch
+from numpy.random import Generator
+
+from pytest_cvgl.errors import unknown_name
+from pytest_cvgl.images import Image, checked_rgb
+
+Picture = TypeVar("Picture", bound=Image | PIL.Image.Image)
+
+# The share of images that each enhances.
+STRATEGIES = {"standard": 0.0, "enhanced": 1.0, "half": 0.5}
+
+
+class Transform(ABC):
+    def __call__(self, image: Picture, rng: Generator | None = None) -> Picture:
+        # NumPy's own global state would repeat in every worker of a DataLoader.
+        rng = rng or np.random.default_rng(int(torch.randint(2**62, (), device="cpu")))
+        if isinstance(image, PIL.Image.Image):
+            pixels = np.array(image.convert("RGB"))
+            return cast(Picture, PIL.Image.fromarray(self.apply(pixels, rng)))
+        return cast(Picture, self.apply(checked_rgb(image), rng))
+
+    @abstractmethod
+    def apply(self, image: Image, rng: Generator) -> Image: ...
+
+
+class _Clahe(Transform):
+    """As the authors apply it: to each channel, with a clip limit of 2 and 8×8 tiles."""
+
+    def apply(self, image: Image, rng: Generator) -> Image:
+        equalizer = cv2.createCLAHE(2.0, (8, 8))  # it holds buffers, so threads cannot share one
+        return cv2.merge([equalizer.apply(channel) for channel in cv2.split(image)])
+
+
+clahe = _Clahe()
+
+
+class Strategy(Transform):
+    """Train on `standard` images, on `enhanced` ones only, or on either with probability `half`."""
+
+    def __init__(self, name: str, enhancement: Transform | Callable[[Image], Any]) -> None:
+        if name not in STRATEGIES:
+            raise unknown_name("strategy", name, STRATEGIES)
+        self.share, self.enhancement = STRATEGIES[name], enhancement
+
+    def apply(self, image: Image, rng: Generator) -> Image:
+        if rng.random() >= self.share:
+            return image.copy()
+        if isinstance(self.enhancement, Transform):
+            return self.enhancement.apply(image, rng)
+        return np.asarray(self.enhancement(image))

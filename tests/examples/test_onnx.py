@@ -1,0 +1,83 @@
+import cv2
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnxruntime.quantization import quantize_dynamic
+from pytest_cvgl_examples.onnx import Onnx
+
+from pytest_cvgl import ModelError, evaluate, load_results
+from support.pictures import scene
+from support.small_models import small
+
+# The exporter warns of torch's own internals.
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+
+
+def export(network, example, path, open_axes=()):
+    shapes = (dict.fromkeys(open_axes, torch.export.Dim.DYNAMIC),)
+    torch.onnx.export(
+        network.eval(), (example,), path, dynamic_shapes=shapes, dynamo=True, external_data=False
+    )
+    return path
+
+
+@pytest.fixture(scope="module")
+def model_and_file(tmp_path_factory):
+    torch.manual_seed(0)
+    model, path = small("sample4geo", aerial_size=(32, 64)), tmp_path_factory.mktemp("onnx")
+    return model, export(model.model, torch.zeros(2, 3, 32, 64), path / "net.onnx", [0])
+
+
+def test_its_scores_equal_those_of_the_torch_model(model_and_file, pytester, tiny, tiny_root):
+    model, path = model_and_file
+    arguments = f"ground={path}", f"aerial={path}", "scaling=imagenet", "resize=linear"
+    options = "--cvgl-model=onnx", f"--cvgl-data=cvusa={tiny_root}", "--cvgl-subsets=fog,zoom_blur"
+    result = pytester.runpytest(
+        *options, "--cvgl-report=out", *(f"--cvgl-model-arg={text}" for text in arguments)
+    )
+    result.assert_outcomes(passed=11)
+    theirs, ours = evaluate(model, tiny, "fog,zoom_blur"), load_results("out")
+    assert theirs.value("recall@1", "fog") < theirs.value("recall@1", "clean")
+    np.testing.assert_equal(ours.outcomes, theirs.outcomes)
+
+
+@pytest.fixture(scope="module")
+def tensorflow_style(tmp_path_factory):
+    """Channels last, a fixed batch of 2, and any size. It returns its input."""
+    path = tmp_path_factory.mktemp("onnx") / "identity.onnx"
+    return export(torch.nn.Flatten(), torch.zeros(2, 8, 16, 3), path, [1, 2])
+
+
+@pytest.mark.parametrize("scaling", ["caffe", (123.6, 116.779, 103.939, 1, 1, 1)])
+def test_crop_size_scaling_and_channel_order_reach_the_network(tensorflow_style, scaling):
+    sizes = {"ground_size": (8, 24), "aerial_size": (8, 8)}
+    model = Onnx(tensorflow_style, tensorflow_style, scaling, "bgr", crop=(0.25, 0.75), **sizes)
+    images = [scene(64, 96, seed) for seed in range(3)]
+    rows = model.encode_ground(torch.tensor(np.array([model.prepare_ground(i) for i in images])))
+    for row, image in zip(rows, images, strict=True):
+        bgr = cv2.resize(image[16:48, :, ::-1], (24, 8), interpolation=cv2.INTER_AREA)
+        np.testing.assert_allclose(row, (bgr - (103.939, 116.779, 123.6)).ravel(), atol=1e-4)
+
+
+def test_a_quantized_model_is_scored(tmp_path, tiny):
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(192, 96))
+    exported = export(network, torch.zeros(2, 3, 8, 8), tmp_path / "float.onnx", [0])
+    quantize_dynamic(without_shape_notes(exported), path := tmp_path / "int8.onnx")
+    assert path.stat().st_size < exported.stat().st_size / 2
+    assert evaluate(Onnx(path, path, "signed"), tiny, "clean")["clean"]["recall@1"] > 0.9
+
+
+def without_shape_notes(path):
+    """The quantizer transposes weights, and then trips over the exporter's note of their shape."""
+    model = onnx.load(path)
+    del model.graph.value_info[:]
+    return model
+
+
+def test_an_open_size_and_a_missing_file_are_named(tensorflow_style):
+    with pytest.raises(ModelError, match="ground_size=HEIGHT,WIDTH"):
+        Onnx(tensorflow_style, tensorflow_style, "none")
+    with pytest.raises(ModelError, match=r"absent\.onnx is not a file"):
+        Onnx("absent.onnx", tensorflow_style, "none")

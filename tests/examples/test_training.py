@@ -1,0 +1,132 @@
+import re
+
+import numpy as np
+import pytest
+import torch
+from pytest_cvgl_examples.birdseye import Birdseye
+from pytest_cvgl_examples.training import loop
+from pytest_cvgl_examples.training.asam import take_gradient_uphill
+from pytest_cvgl_examples.training.command import main
+from pytest_cvgl_examples.training.pairs import turned
+
+from pytest_cvgl import Meta, PairMeta, evaluate, open_dataset
+from support.small_models import SMALL, adapter
+
+DATA = "--data=demo-vigor", "--data-arg=size=8", "--data-arg=shrink=8"
+
+
+def train(name, *options, output="weights.pth"):
+    settings = [f"--set={key}={value}" for key, value in SMALL[name].items()]
+    recipe = "--from-scratch", "--batch-size=4", "--epochs=2", "--device=cpu"
+    return main([name, *DATA, *settings, *recipe, "-o", output, *options])
+
+
+def weights(path):
+    return torch.load(path)["state_dict"]
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def seen():
+    return open_dataset("demo-vigor", split="train", size=8, shrink=8)
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_the_loss_falls_and_the_weights_load(name, capsys, seen):
+    rate = {"l2ltr": 1e-4, "transgeo": 3e-4}.get(name, 1e-3)
+    assert train(name, "--epochs=12", "--batch-size=8", f"--learning-rate={rate}", "--asam=0") == 0
+    first, *_, last = map(float, re.findall(r"loss (\S+)", capsys.readouterr().out))
+    assert last < 0.9 * first
+    model = adapter(name)("weights.pth", "csv")
+    torch.testing.assert_close(model.state_dict(), weights("weights.pth"))
+    assert evaluate(model, seen, "clean").count(("clean", 0)) == 8
+
+
+def test_transgeos_second_stage_starts_from_the_first_and_keeps_its_attention(seen):
+    train("transgeo", output="first.pth")
+    assert train("transgeo", "--stage1=first.pth", "--learning-rate=1e-6") == 0
+    first, second = adapter("transgeo")("first.pth"), adapter("transgeo")("weights.pth")
+    assert (first.aerial.grid, second.aerial.grid) == ((4, 4), (5, 5))
+    torch.testing.assert_close(second.guide.state_dict(), first.aerial.state_dict(), atol=0, rtol=0)
+    torch.testing.assert_close(
+        second.ground.state_dict(), first.ground.state_dict(), atol=1e-4, rtol=0
+    )
+    assert evaluate(second, seen, "clean").count(("clean", 0)) == 8
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(monkeypatch, capsys):
+    options = "cvlocationtrans", "--strategy=half", "--turns", "--cosine"
+    train(*options, output="straight.pth")
+    learn = loop.Training._learn_from
+
+    def interrupted(self, pairs):
+        if self.step == 3:
+            raise KeyboardInterrupt
+        return learn(self, pairs)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "SECONDS_BETWEEN_SAVES", 0)
+        patch.setattr(loop.Training, "_learn_from", interrupted)
+        assert train(*options) == 130
+    assert torch.load("weights.pth")["step"] == 3
+    assert train(*options) == train(*options, "--resume", "--seed=1") == 1
+    assert re.search(r"(?s)exists\. Add --resume.*seed 0, not 1", capsys.readouterr().err)
+    assert train(*options, "--resume") == 0
+    torch.testing.assert_close(weights("weights.pth"), weights("straight.pth"), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("option", ["--strategy=enhanced", "--turns", "--asam=2", "--seed=1"])
+def test_each_option_changes_what_is_learned(option):
+    train("safa", output="plain.pth")
+    train("safa", option)
+    plain, other = weights("plain.pth"), weights("weights.pth")
+    assert not all(map(torch.equal, plain.values(), other.values()))
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "message"),
+    [
+        ("safa", "--set=widht=8", "no setting widht. It has: size, width, stages"),
+        ("safa", "--set=size=big", "cannot be built"),
+        ("safa", "--batch-size=9", "has 8 pairs"),
+        ("safa", "--epochs=0", "at least 1 epoch"),
+        ("safa", "--learning-rate=1e30", "Lower --learning-rate"),
+        ("safa", "--stage1=first.pth", "Only transgeo"),
+    ],
+)
+def test_mistakes_are_named_and_write_no_weights(tmp_path, capsys, name, option, message):
+    assert train(name, option) == 1
+    assert message in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_asam_takes_the_gradient_at_the_papers_perturbation():
+    start, slopes = np.array([1.0, -2.0, 0.5]), np.array([3.0, 1.0, -4.0])
+    parameters = [torch.nn.Parameter(torch.tensor(part)) for part in (start[:2], start[2:])]
+
+    def backward():
+        (torch.tensor(slopes) * torch.cat(parameters) ** 2 / 2).sum().backward()
+
+    backward()
+    take_gradient_uphill(parameters, backward, rho=2)
+    gradient = slopes * start
+    moved = start + 2 * start**2 * gradient / np.linalg.norm(abs(start) * gradient)
+    np.testing.assert_allclose(torch.cat([p.grad for p in parameters]), slopes * moved)
+    assert torch.cat(parameters).tolist() == start.tolist()
+
+
+@pytest.mark.parametrize("way", range(8))
+def test_a_turned_scene_still_puts_the_camera_at_its_point(way):
+    dataset, model = open_dataset("demo-vigor", size=6, shrink=4), Birdseye()
+    errors = []
+    for query in dataset.queries:
+        tile, (_, x, y) = dataset.tile(query.tile), query.positions[0]
+        ground, aerial, point = turned(query.read(), tile.read(), (x / 160, y / 160), way)
+        meta = PairMeta([], [Meta("", 160, 160, tile.metres_per_pixel)])
+        prepared = model.prepare_ground(ground)[None], model.prepare_aerial(aerial)[None]
+        errors.append(np.linalg.norm(model.localize(*prepared, meta)[0].numpy() - point))
+    assert np.median(errors) < 0.02
