@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench oldest
 
 demo: $(INSTALLED)
 	$(BIN)/pytest --cvgl-model=polar cvgl::test_retrieval
@@ -22,6 +22,13 @@ NAME ?= corruptions
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --no-deps imagecorruptions-imaug==1.1.5
 	$(BIN)/python benchmarks/$(NAME).py
+
+# The tests on the lowest version of each dependency that pyproject.toml allows.
+oldest: $(INSTALLED)
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --seed --python $(PYTHON) .venv-oldest
+	$(BIN)/uv pip install --quiet --python .venv-oldest --resolution lowest-direct --editable '.[test]'
+	.venv-oldest/bin/pytest -n 2
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,14 +1,17 @@
 from . import enhance as enhance
+from . import strategies as strategies
 from .adapter import LocalizationModel as LocalizationModel
 from .adapter import Meta as Meta
 from .adapter import PairMeta as PairMeta
 from .adapter import RetrievalModel as RetrievalModel
+from .contract import check_corruption as check_corruption
 from .corruptions import corrupt as corrupt
 from .datasets import open_dataset as open_dataset
 from .datasets.records import Dataset as Dataset
 from .datasets.records import Position as Position
 from .datasets.records import Query as Query
 from .datasets.records import Tile as Tile
+from .errors import CorruptionError as CorruptionError
 from .errors import CvglError as CvglError
 from .errors import DataError as DataError
 from .errors import ModelError as ModelError

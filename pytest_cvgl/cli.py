@@ -1,10 +1,11 @@
-"""The `cvgl` command. It judges and reports saved results, so it imports no torch."""
+"""The `cvgl` command. Judging saved results needs no torch, so the rest loads on demand."""
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pytest_cvgl.errors import CvglError, OptionError
 from pytest_cvgl.gates.judgement import Judgement, judge_saved, refuse_incomplete
@@ -15,12 +16,18 @@ from pytest_cvgl.results.file import load_results, results_file, save_results
 from pytest_cvgl.results.merging import merge_shards
 from pytest_cvgl.results.table import Results
 
+if TYPE_CHECKING:
+    from pytest_cvgl.datasets.records import Dataset
+
+_Add = Callable[..., argparse.Action]
+
 
 class ExitCode(IntEnum):
     """As pytest's."""
 
     OK = 0
     FAILED = 1
+    INTERRUPTED = 2
     USAGE_ERROR = 4
 
 
@@ -30,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(options.command(options))
     except SystemExit as stop:  # argparse's own code for a mistake would mean "interrupted"
         return ExitCode.USAGE_ERROR if stop.code else ExitCode.OK
+    except KeyboardInterrupt:
+        return ExitCode.INTERRUPTED
     except (CvglError, OSError) as error:
         print(f"ERROR: {error}", file=sys.stderr)
         return ExitCode.USAGE_ERROR
@@ -76,6 +85,34 @@ def report(options: argparse.Namespace) -> ExitCode:
     return ExitCode.OK
 
 
+def export(options: argparse.Namespace) -> ExitCode:
+    """Write a corrupted set such as CVUSA-C. Repeat the command to finish an interrupted one."""
+    from pytest_cvgl.commands.export import export
+
+    export(
+        _dataset(options, "test"), options.output, options.subsets, options.seed, options.dry_run
+    )
+    return ExitCode.OK
+
+
+def preview(options: argparse.Namespace) -> ExitCode:
+    """Draw an image under every corruption and severity, on one labelled sheet."""
+    from pytest_cvgl.commands.preview import write_sheet
+
+    output = options.output or Path(f"{options.image.stem}-preview.jpg")
+    write_sheet(options.image, output, options.subsets, options.seed)
+    print(f"Wrote {output}.")
+    return ExitCode.OK
+
+
+def list_names(options: argparse.Namespace) -> ExitCode:
+    """Show the models, datasets and corruptions that are installed."""
+    from pytest_cvgl.commands.listing import listing
+
+    print(*listing(), sep="\n\n")
+    return ExitCode.OK
+
+
 def _judged(results: Results, options: argparse.Namespace) -> Judgement:
     """By the gates and baseline given, or with neither, by those that the run had."""
     gates, baseline = options.gate, options.baseline
@@ -92,38 +129,66 @@ def _judged(results: Results, options: argparse.Namespace) -> Judgement:
 def _examples(results: Results, options: argparse.Namespace) -> list[Example]:
     from pytest_cvgl.scoring.pictures import examples_from_dataset
 
-    pairs = dict(text.partition("=")[::2] for text in options.data_arg)
+    return examples_from_dataset(results, _dataset(options, results.provenance["split"]))
+
+
+def _dataset(options: argparse.Namespace, split: str) -> "Dataset":
+    from pytest_cvgl.datasets import open_dataset
+
+    arguments = dict(text.partition("=")[::2] for text in options.data_arg)
     name, _, path = options.data.partition("=")
-    return examples_from_dataset(results, name, path, pairs)
+    return open_dataset(name, path, **{"split": split, **arguments})
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("cvgl", description="Work with the results of pytest-cvgl.")
+    parser = argparse.ArgumentParser("cvgl", description="The companion of pytest --cvgl-model.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    parsers = {}
-    for command in (check, merge, report):
-        parsers[command] = own = commands.add_parser(
-            command.__name__, help=command.__doc__, description=command.__doc__
-        )
-        own.set_defaults(command=command)
-    parsers[check].add_argument("results", type=Path, help="a results.json, or its folder")
-    parsers[merge].add_argument("shards", type=Path, nargs="+", help="each shard's results")
-    parsers[merge].add_argument(
-        "-o", "--output", type=Path, default=Path("results.json"), help="a .json file or a folder"
-    )
-    parsers[report].add_argument(
-        "results", type=Path, nargs="+", help="results.json files, or their folders"
-    )
-    parsers[report].add_argument(
-        "-o", "--output", type=Path, help="a folder (default: that of the first results)"
-    )
-    parsers[report].add_argument(
-        "--data", metavar="NAME[=PATH]", help="the dataset, to add pictures of the first results"
-    )
-    parsers[report].add_argument("--data-arg", metavar="KEY=VALUE", action="append", default=[])
-    for own in (parsers[check], parsers[report]):
-        own.add_argument(
-            "--gate", action="append", default=[], help="repeatable (default: the run's own gates)"
-        )
-        own.add_argument("--baseline", type=Path, help="earlier results to compare with")
+
+    def command(name: str, function: Callable[[argparse.Namespace], ExitCode]) -> _Add:
+        own = commands.add_parser(name, help=function.__doc__, description=function.__doc__)
+        own.set_defaults(command=function)
+        return own.add_argument
+
+    command("list", list_names)
+
+    add = command("preview", preview)
+    add("image", type=Path, help="a ground image")
+    add("-o", "--output", type=Path, help="a .jpg or .png file (default: NAME-preview.jpg)")
+    _add_pixel_options(add)
+
+    add = command("export", export)
+    add("--data", metavar="NAME[=PATH]", required=True, help="as --cvgl-data")
+    _add_data_arguments(add)
+    add("-o", "--output", type=Path, required=True, help="a new or empty folder")
+    _add_pixel_options(add)
+    add("--dry-run", action="store_true", help="only estimate the size")
+
+    add = command("check", check)
+    add("results", type=Path, help="a results.json, or its folder")
+    _add_judging_options(add)
+
+    add = command("merge", merge)
+    add("shards", type=Path, nargs="+", help="each shard's results")
+    add("-o", "--output", type=Path, default=Path("results.json"), help="a .json file or a folder")
+
+    add = command("report", report)
+    add("results", type=Path, nargs="+", help="results.json files, or their folders")
+    add("-o", "--output", type=Path, help="a folder (default: that of the first results)")
+    add("--data", metavar="NAME[=PATH]", help="the dataset, to add pictures of the first results")
+    _add_data_arguments(add)
+    _add_judging_options(add)
     return parser
+
+
+def _add_pixel_options(add: _Add) -> None:
+    add("--subsets", metavar="LIST", default="all", help="as --cvgl-subsets (default: the 80)")
+    add("--seed", metavar="N", type=int, default=0, help="as --cvgl-seed (default: 0)")
+
+
+def _add_data_arguments(add: _Add) -> None:
+    add("--data-arg", metavar="KEY=VALUE", action="append", default=[], help="as --cvgl-data-arg")
+
+
+def _add_judging_options(add: _Add) -> None:
+    add("--gate", action="append", default=[], help="repeatable (default: the run's own gates)")
+    add("--baseline", type=Path, help="earlier results to compare with")

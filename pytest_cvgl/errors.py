@@ -20,6 +20,10 @@ class ModelError(CvglError):
     """A model that cannot be built, raises, or returns unusable output."""
 
 
+class CorruptionError(CvglError):
+    """A corruption of the user's that raises, or returns something other than the image's like."""
+
+
 class NotMeasuredError(CvglError):
     """A figure that these results cannot give."""
 

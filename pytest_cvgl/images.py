@@ -1,6 +1,8 @@
 """Reading and writing images. Everywhere else an image is an H×W×3 `uint8` RGB array."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -85,6 +87,21 @@ def encode_png(image: Image) -> bytes:
     return cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()
 
 
+def decode_jpeg(data: bytes) -> Image:
+    """Of `encode_jpeg`'s own output, which needs no checks."""
+    return np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB))
+
+
 def through_jpeg(image: Image, quality: int) -> Image:
-    encoded = np.frombuffer(encode_jpeg(image, quality), np.uint8)
-    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))
+    return decode_jpeg(encode_jpeg(image, quality))
+
+
+@contextmanager
+def opencv_on_one_thread() -> Iterator[None]:
+    """While threads of ours fill the cores."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import inspect
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
@@ -19,7 +20,7 @@ _FRAMES_SHOWN = 6
 
 
 def registered(kind: str) -> dict[str, str]:
-    """The `module:attr` behind each name in the entry-point group for models or datasets."""
+    """The `module:attr` behind each name in the entry-point group for that kind of thing."""
     return {point.name: point.value for point in entry_points(group=f"pytest_cvgl.{kind}s")}
 
 
@@ -29,13 +30,19 @@ def find(kind: str, name: str, known: Mapping[str, str]) -> Any:
     if not (colon and source and attribute):
         hint = f"Known: {', '.join(sorted(known))}. Your own is module:attr or file.py:attr."
         raise unknown_name(kind, name, known, hint)
-    found: Any = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+    found: Any = import_file(Path(source)) if source.endswith(".py") else _import_module(source)
     for part in attribute.split("."):
         if not hasattr(found, part):
             public = [name for name in dir(found) if not name.startswith("_")]
             raise unknown_name(kind, part, public, f"{source} does not define it.")
         found = getattr(found, part)
     return found
+
+
+def source_of(code: Any) -> str:
+    """A hash of the file that defines a function, a class, or an object's class."""
+    defined = code if inspect.isclass(code) or inspect.isroutine(code) else type(code)
+    return digest(Path(inspect.getfile(defined)).read_bytes().replace(b"\r\n", b"\n"))
 
 
 def _import_module(name: str) -> ModuleType:
@@ -48,7 +55,7 @@ def _import_module(name: str) -> ModuleType:
         return importlib.import_module(name)
 
 
-def _import_file(path: Path) -> ModuleType:
+def import_file(path: Path) -> ModuleType:
     if not path.is_file():
         beside = [str(path.with_name(other.name)) for other in path.parent.glob("*.py")]
         raise unknown_name("file", str(path), beside, f"Paths start from {Path.cwd()}.")

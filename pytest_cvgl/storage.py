@@ -14,10 +14,11 @@ def cache_folder() -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, staging: Path | None = None) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` on success, so no reader sees half a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    temporary = (staging or path.parent) / f".{uuid.uuid4().hex}{path.suffix}"
+    for folder in {path.parent, temporary.parent}:
+        folder.mkdir(parents=True, exist_ok=True)
     try:
         yield temporary
         temporary.replace(path)
@@ -25,8 +26,8 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def write_whole(path: Path, data: bytes) -> None:
-    with replacing(path) as temporary:
+def write_whole(path: Path, data: bytes, staging: Path | None = None) -> None:
+    with replacing(path, staging) as temporary:
         temporary.write_bytes(data)
 
 

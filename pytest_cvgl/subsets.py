@@ -1,9 +1,12 @@
 """The names of the corrupted subsets, and the words that select several of them."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from pytest_cvgl.errors import OptionError, unknown_name
+from pytest_cvgl.lookup import registered
+from pytest_cvgl.tasks import TASKS
 
 CATEGORIES = {
     "weather": ("snow", "frost", "fog", "brightness", "spatter"),
@@ -26,19 +29,40 @@ class Subset(NamedTuple):
         return f"{self.corruption}-{self.severity}" if self.severity else self.corruption
 
 
-def _subsets_of(corruptions: Iterable[str]) -> tuple[Subset, ...]:
+class Word(NamedTuple):
+    """`[SOURCE:]ATTRIBUTE[-SEVERITY]`, as in `fog`, `fog-3` or `mine.py:flare-3`."""
+
+    source: str
+    attribute: str
+    severity: int
+
+    @property
+    def name(self) -> str:
+        return self.attribute.rpartition(".")[2]
+
+    @property
+    def subset(self) -> Subset:
+        return Subset(self.name, self.severity)
+
+
+def subsets_of(*corruptions: str) -> tuple[Subset, ...]:
     return tuple(Subset(name, severity) for name in corruptions for severity in SEVERITIES)
+
+
+def _selectors_of(*corruptions: str) -> dict[str, tuple[Subset, ...]]:
+    singles = {str(subset): (subset,) for subset in subsets_of(*corruptions)}
+    return {**singles, **{name: subsets_of(name) for name in corruptions}}
 
 
 CLEAN = Subset("clean")
 MIXED = Subset("mixed")
-BENCHMARK = _subsets_of(BENCHMARK_CORRUPTIONS)
-EVERY_SUBSET = (CLEAN, *BENCHMARK, *_subsets_of(EXTRA_CORRUPTIONS), MIXED)
+BENCHMARK = subsets_of(*BENCHMARK_CORRUPTIONS)
+_ORDER = (CLEAN.corruption, *BENCHMARK_CORRUPTIONS, *EXTRA_CORRUPTIONS)
 
 SELECTORS: dict[str, tuple[Subset, ...]] = {
-    **{str(subset): (subset,) for subset in EVERY_SUBSET},
-    **{name: _subsets_of([name]) for name in BENCHMARK_CORRUPTIONS + EXTRA_CORRUPTIONS},
-    **{category: _subsets_of(names) for category, names in CATEGORIES.items()},
+    **{str(subset): (subset,) for subset in (CLEAN, MIXED)},
+    **_selectors_of(*BENCHMARK_CORRUPTIONS, *EXTRA_CORRUPTIONS),
+    **{category: subsets_of(*names) for category, names in CATEGORIES.items()},
     **{
         f"severity-{level}": tuple(subset for subset in BENCHMARK if subset.severity == level)
         for level in SEVERITIES
@@ -49,30 +73,66 @@ SELECTOR_HINT = (
     "Write a subset (fog-3), a corruption (fog), a category (weather, blur, noise, digital), "
     "a severity (severity-5), all, mixed or clean."
 )
+SCOPE_WORDS = ("mean", "selected", "each")
 
 
-def select(words: str | Iterable[str | Subset]) -> tuple[Subset, ...]:
+def selectors(own: Iterable[str] = ()) -> dict[str, tuple[Subset, ...]]:
+    """With these corruptions of the user's, and those that are registered by entry point."""
+    return _selectors_of(*own, *registered("corruption")) | SELECTORS
+
+
+def select(words: str | Iterable[str | Subset], own: Iterable[str] = ()) -> tuple[Subset, ...]:
     """The subsets that a list such as `fog-3,noise` names, each once, in the paper's order."""
-    listed = words.split(",") if isinstance(words, str) else map(str, words)
     chosen: set[Subset] = set()
-    for word in filter(None, map(str.strip, listed)):
-        if word not in SELECTORS:
-            raise unknown_name("subset", word, SELECTORS, SELECTOR_HINT)
-        chosen.update(SELECTORS[word])
+    for text in split_list(words) if isinstance(words, str) else map(str, words):
+        word = split_word(text)
+        name = str(word.subset) if word.source else text
+        known = (
+            SELECTORS if name in SELECTORS else selectors([*own, *[word.name] * bool(word.source)])
+        )
+        if name not in known:
+            raise unknown_name("subset", text, known, f"{SELECTOR_HINT} Your own is file.py:attr.")
+        chosen.update(known[name])
     if not chosen:
         raise OptionError(f"The list of subsets is empty. {SELECTOR_HINT}")
     return in_order(chosen)
 
 
+def split_list(words: str) -> list[str]:
+    return [word for word in map(str.strip, words.split(",")) if word]
+
+
+def split_word(text: str) -> Word:
+    source, _, rest = text.rpartition(":")
+    numbered = re.fullmatch(r"(.+)-(\d)", rest)
+    return Word(source, numbered[1], int(numbered[2])) if numbered else Word(source, rest, 0)
+
+
+def is_built_in(subset: Subset) -> bool:
+    return str(subset) in SELECTORS
+
+
+def check_own_name(name: str) -> None:
+    """It becomes a word of gates and the name of a folder."""
+    if name in (*SELECTORS, *SCOPE_WORDS, *TASKS, "severity"):
+        raise OptionError(f"{name!r} already has a meaning. Give your corruption another name.")
+    if not re.fullmatch(r"\w[\w-]*", name) or split_word(name).severity:
+        raise OptionError(f"{name!r} cannot name a corruption. Use a function with a plain name.")
+
+
 def in_order(subsets: Iterable[Subset]) -> tuple[Subset, ...]:
-    return tuple(sorted(set(subsets), key=EVERY_SUBSET.index))
+    """Clean, the paper's order, other corruptions by name, and last `mixed`."""
+
+    def place(subset: Subset) -> tuple[bool, int, Subset]:
+        name = subset.corruption
+        return subset == MIXED, _ORDER.index(name) if name in _ORDER else len(_ORDER), subset
+
+    return tuple(sorted(set(subsets), key=place))
 
 
-def subset_named(name: str | Subset) -> Subset:
-    singles = {str(subset): subset for subset in EVERY_SUBSET}
-    if str(name) not in singles:
-        raise unknown_name("subset", str(name), singles, "Name one subset, such as fog-3 or clean.")
-    return singles[str(name)]
+def subset_named(name: str) -> Subset:
+    """The inverse of `str`, for names that a run has stored."""
+    return split_word(name).subset
 
 
 def abbreviate(subsets: Iterable[object], shown: int = 4) -> str:

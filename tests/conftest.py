@@ -3,6 +3,7 @@ import os
 import pkgutil
 from pathlib import Path
 
+import hypothesis
 import numba
 import pytest
 import torch
@@ -19,6 +20,9 @@ for module in pkgutil.walk_packages(pytest_cvgl.__path__, "pytest_cvgl."):
 for name in ("timm", "onnxruntime"):
     importlib.import_module(name)
 numba.njit(lambda: None)()  # Numba imports most of itself on first use
+
+hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")

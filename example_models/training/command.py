@@ -115,13 +115,14 @@ def _built(adapter: Any, start: Untrained, *arguments: object) -> Trainable:
 
 
 def _enhancement(options: argparse.Namespace) -> enhance.Transform:
-    if options.strategy == "standard" and options.stylize:
-        raise OptionError("The standard strategy would stylize nothing. Add --strategy.")
-    if not options.stylize:
-        return enhance.Strategy(options.strategy, enhance.clahe)
-    styles, encoder, decoder = options.stylize
-    stylize = enhance.Stylize(styles, encoder, decoder, device=options.device)
-    return enhance.Strategy(options.strategy, stylize)
+    if options.strategy == "standard" and (options.stylize or options.corrupt):
+        raise OptionError("The standard strategy changes no image. Add --strategy.")
+    enhancement: enhance.Transform = enhance.clahe
+    if options.stylize:
+        enhancement = enhance.Stylize(*options.stylize, device=options.device)
+    elif options.corrupt:
+        enhancement = enhance.Corrupt(options.corrupt)
+    return enhance.Strategy(options.strategy, enhancement)
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -162,11 +163,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", type=int, default=0)
     add("--device", type=_device, default="cuda" if torch.cuda.is_available() else "cpu")
 
-    add = parser.add_argument_group("robustness").add_argument
-    add("--strategy", choices=enhance.STRATEGIES, default="standard", help="by default with CLAHE")
-    files = ("STYLES", "ENCODER", "DECODER")
-    add("--stylize", type=Path, nargs=3, metavar=files, help="use AdaIN in place of CLAHE")
+    group = parser.add_argument_group("robustness")
+    add = group.add_argument
     add("--turns", action="store_true", help="mirror and turn each panorama with its tile")
+    add("--strategy", choices=enhance.STRATEGIES, default="standard", help="by default with CLAHE")
+    add, files = group.add_mutually_exclusive_group().add_argument, ("STYLES", "ENCODER", "DECODER")
+    add("--stylize", type=Path, nargs=3, metavar=files, help="use AdaIN in place of CLAHE")
+    add("--corrupt", metavar="LIST", help="use these subsets in place of CLAHE")
 
     add = parser.add_argument_group("changes to the paper's recipe").add_argument
     add("--epochs", type=int)

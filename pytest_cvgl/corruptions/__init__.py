@@ -1,20 +1,18 @@
 """Image in, image out: the corruptions of CVUSA-C and CVACT_val-C."""
 
-from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from numbers import Integral
-from typing import TypeAlias
+from pathlib import Path
 
 import numpy as np
-from numpy.random import Generator
 
 from pytest_cvgl.corruptions import blur, digital, noise, weather
 from pytest_cvgl.corruptions.frost_textures import Textures
+from pytest_cvgl.corruptions.own import Corruption, OwnCorruption
 from pytest_cvgl.errors import OptionError, unknown_name
 from pytest_cvgl.images import Image, checked_rgb, through_jpeg
+from pytest_cvgl.lookup import registered
 from pytest_cvgl.subsets import CATEGORIES, SEVERITIES
-
-Corruption: TypeAlias = Callable[[Image, int, Generator], Image]
 
 # Raise this whenever the pixels change by design: results of different versions do not compare.
 PROTOCOL_VERSION = 1
@@ -35,7 +33,7 @@ CORRUPTIONS: dict[str, Corruption] = {
 
 def corrupt(
     image: Image,
-    name: str,
+    name: str | Corruption,
     severity: int,
     *,
     seed: int = 0,
@@ -44,17 +42,32 @@ def corrupt(
 ) -> Image:
     """Return a corrupted copy of an H×W×3 `uint8` RGB image.
 
+    `name` may also be a corruption of your own: an entry point, `file.py:attr` or a function.
     The same seed gives the same pixels. The published sets were saved with `jpeg_quality=75`.
     `frost` is a list of images to use in place of the procedural frost textures.
     """
-    if name not in CORRUPTIONS:
-        raise unknown_name("corruption", name, CORRUPTIONS)
     _check_whole_number("severity", severity, SEVERITIES[0], SEVERITIES[-1])
     if jpeg_quality is not None:
         _check_whole_number("jpeg_quality", jpeg_quality, 1, 100)
-    corruption = partial(weather.frost, textures=frost) if name == "frost" else CORRUPTIONS[name]
+    corruption = (
+        partial(weather.frost, textures=frost) if name == "frost" else corruption_named(name)
+    )
     corrupted = corruption(_checked(image), int(severity), np.random.default_rng(seed))
     return corrupted if jpeg_quality is None else through_jpeg(corrupted, int(jpeg_quality))
+
+
+def corruption_named(name: str | Corruption) -> Corruption:
+    if isinstance(name, str):
+        return CORRUPTIONS.get(name) or _found(name, Path.cwd())
+    return name if isinstance(name, OwnCorruption) else OwnCorruption(name)
+
+
+@cache
+def _found(name: str, working_folder: Path) -> Corruption:
+    known = [*CORRUPTIONS, *registered("corruption")]
+    if ":" not in name and name not in known:
+        raise unknown_name("corruption", name, known)
+    return OwnCorruption(name)
 
 
 def _check_whole_number(name: str, value: object, lowest: int, highest: int) -> None:

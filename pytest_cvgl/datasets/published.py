@@ -1,16 +1,20 @@
-"""The authors' corrupted sets, read in place of generating them."""
+"""Corrupted sets on disk, the authors' or exported ones, read in place of generating them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from os.path import commonpath
 from pathlib import Path
 
+from pytest_cvgl.datasets.export_manifest import Manifest, read_manifest
 from pytest_cvgl.datasets.index_files import not_found
 from pytest_cvgl.datasets.presence import FileFinder, missing_files
 from pytest_cvgl.datasets.records import Query
 from pytest_cvgl.errors import DataError
 from pytest_cvgl.images import read_bytes
-from pytest_cvgl.subsets import CATEGORIES, MIXED, Subset
+from pytest_cvgl.subsets import CATEGORIES, CLEAN, MIXED, Subset, abbreviate
+
+_CATEGORY = {name: category for category, names in CATEGORIES.items() for name in names}
 
 
 @dataclass(frozen=True)
@@ -19,18 +23,24 @@ class PublishedSet:
 
     root: Path
     is_mixed: bool
+    names: Mapping[str, str] = field(repr=False)  # of each query's file, within a subset's folder
+    manifest: Manifest | None = field(default=None, repr=False)  # only an export has one
     _finder: FileFinder = field(default_factory=FileFinder, repr=False, compare=False)
+
+    @property
+    def own_corruptions(self) -> Sequence[str]:
+        return list(self.manifest.pixel_source["own_corruptions"]) if self.manifest else []
 
     def folder(self, subset: Subset) -> Path:
         if self.is_mixed:
             return self.root
-        category = next((c for c, names in CATEGORIES.items() if subset.corruption in names), None)
-        if category is None:
-            raise DataError(f"The published sets have no {subset}. Leave out corrupted= for it.")
+        if subset == CLEAN:
+            return self.root / "clean"
+        category = _CATEGORY.get(subset.corruption, "extra")
         return self.root / f"severity-{subset.severity}" / category / subset.corruption
 
     def file(self, query: Query, subset: Subset) -> Path:
-        expected = self.folder(subset) / query.path.name
+        expected = self.folder(subset) / self.names[query.id]
         return self._finder.find(expected) or expected
 
     def check(self, wanted: Sequence[tuple[Subset, Sequence[Query]]]) -> None:
@@ -42,24 +52,38 @@ class PublishedSet:
         missing = []
         for subset, queries in wanted:
             folder = self.folder(subset)
-            paths = (folder / query.path.name for query in queries)
+            paths = (folder / self.names[query.id] for query in queries)
             missing += [path for path in paths if not self._finder.find(path)]
         if missing:
             total = sum(len(queries) for _, queries in wanted)
-            advice = "Unpack the download again, or narrow --cvgl-subsets to what you have."
+            mend = "Run cvgl export again" if self.manifest else "Unpack the download again"
+            advice = f"{mend}, or narrow --cvgl-subsets to what you have."
             raise missing_files(missing, total, advice)
 
 
+def file_names(queries: Sequence[Query]) -> dict[str, str]:
+    """The clean files' own names, with as many of their folders as tell them apart."""
+    names = {query.id: query.path.name for query in queries}
+    if len({name.casefold() for name in names.values()}) < len(queries):
+        paths = {query.id: query.path.resolve() for query in queries}
+        if len(set(paths.values())) < len(queries):
+            raise DataError("A corrupted set has one file for each query, but these share images.")
+        common = commonpath(list(paths.values()))
+        names = {key: path.relative_to(common).as_posix() for key, path in paths.items()}
+    return names
+
+
 def open_published(root: Path, queries: Sequence[Query]) -> PublishedSet:
-    if len({query.path.name for query in queries}) < len(queries):
-        raise DataError("corrupted= finds images by file name, but this dataset repeats names.")
+    names = file_names(queries)
     if root.is_dir() and (root / root.name).is_dir():  # unpacked into a folder of its own name
         root /= root.name
+    if manifest := read_manifest(root):
+        return _exported(root, queries, manifest)
     if any(root.glob("severity-[1-5]")):
-        return PublishedSet(root, is_mixed=False)
+        return PublishedSet(root, False, names)
     finder = FileFinder()
     advice = "Point corrupted= at a folder such as CVUSA-C or CVUSA-C-ALL."
-    found = ((query, finder.find(root / query.path.name)) for query in queries)
+    found = ((query, finder.find(root / names[query.id])) for query in queries)
     sample = list(islice(((query.path, path) for query, path in found if path), 3))
     if not sample:
         raise not_found(root, ["severity-1", queries[0].path.name], advice)
@@ -67,4 +91,17 @@ def open_published(root: Path, queries: Sequence[Query]) -> PublishedSet:
         raise DataError(f"{root} holds the clean images. {advice}")
     if root.match("severity-[1-5]/*/*"):
         raise DataError(f"{root} is one subset. {advice}")
-    return PublishedSet(root, is_mixed=True)
+    return PublishedSet(root, True, names)
+
+
+def _exported(root: Path, queries: Sequence[Query], manifest: Manifest) -> PublishedSet:
+    sizes = {key: image["source_bytes"] for key, image in manifest.images.items()}
+    if others := [
+        query.id for query in queries if sizes.get(query.id) != query.path.stat().st_size
+    ]:
+        raise DataError(
+            f"{root} was not exported from these ground images: {abbreviate(others, 2)}. It is of "
+            f"{manifest.dataset}; give that data, or export this."
+        )
+    names = {key: image["file"] for key, image in manifest.images.items()}
+    return PublishedSet(root, manifest.is_mixed, names, manifest)

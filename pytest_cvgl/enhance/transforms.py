@@ -1,4 +1,4 @@
-"""What every transform shares, CLAHE, and the paper's three ways to train with one."""
+"""What every transform shares, CLAHE, corruptions, and the paper's three ways to train with one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -10,8 +10,11 @@ import PIL.Image
 import torch
 from numpy.random import Generator
 
+from pytest_cvgl.corruptions import corrupt
+from pytest_cvgl.corruptions.own import Choice, choose
 from pytest_cvgl.errors import unknown_name
 from pytest_cvgl.images import Image, checked_rgb
+from pytest_cvgl.subsets import BENCHMARK, MIXED
 
 Picture = TypeVar("Picture", bound=Image | PIL.Image.Image)
 
@@ -41,6 +44,23 @@ class _Clahe(Transform):
 
 
 clahe = _Clahe()
+
+
+class Corrupt(Transform):
+    """Apply one subset, drawn evenly from a list such as `noise,fog-3,low_light`.
+
+    A model's scores on corruptions that it trained with no longer show robustness to unseen ones.
+    """
+
+    def __init__(self, subsets: Choice) -> None:
+        chosen, self.own = choose(subsets)
+        self.subsets = [each for s in chosen for each in (BENCHMARK if s == MIXED else [s])]
+
+    def apply(self, image: Image, rng: Generator) -> Image:
+        name, severity = self.subsets[rng.integers(len(self.subsets))]
+        if not severity:
+            return image.copy()
+        return corrupt(image, self.own.get(name, name), severity, seed=int(rng.integers(2**63)))
 
 
 class Strategy(Transform):

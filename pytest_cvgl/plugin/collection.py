@@ -117,7 +117,8 @@ def parametrize_subsets(metafunc: pytest.Metafunc, planned: Sequence[Subset]) ->
             if marker.args:
                 raise OptionError('Name the argument: @pytest.mark.cvgl(subsets="fog,noise").')
             if "subsets" in marker.kwargs:
-                chosen = [subset for subset in chosen if subset in select(marker.kwargs["subsets"])]
+                marked = select(marker.kwargs["subsets"], [s.corruption for s in planned])
+                chosen = [subset for subset in chosen if subset in marked]
     skip = pytest.mark.skip(reason="this run leaves out the test's subsets")
     rows = [pytest.param(subset, id=str(subset)) for subset in chosen]
     metafunc.parametrize(

@@ -67,11 +67,11 @@ class Engine:
     @cached_property
     def _scorer(self) -> Scorer:
         scorer = Scorer(self._workshop, self._job.results)
-        self._check_gallery()
+        self._check_baseline()
         return scorer
 
-    def _check_gallery(self) -> None:
-        """Against the baseline's, by its bytes, which are known only once it has been read."""
+    def _check_baseline(self) -> None:
+        """Again, since the corruptions' pixels and the gallery's bytes are known only now."""
         if baseline := self._job.results.baseline:
             check_same_benchmark(baseline, self._job.results)
 
@@ -81,4 +81,4 @@ class Engine:
         self.fingerprint = fingerprint(self._workshop, job.results)
         if job.resumes:
             self.resume_note = resume(job.results, self.fingerprint, self.earlier_runs)
-            self._check_gallery()
+        self._check_baseline()

@@ -23,6 +23,7 @@ _NAMES = {
     "model_arguments": "the model's arguments",
     "adapter_source": "the adapter's source",
     "probe_output": "the model's output on probe images",
+    "own_corruptions": "the source of your corruptions",
     "dataset_index": "the dataset's index",
     "gallery_files": "the gallery's files",
     "file_times": "the dataset's files",

@@ -13,7 +13,6 @@ from pytest_cvgl.datasets import open_dataset
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.plugin.settings import Settings, split_pair
 from pytest_cvgl.scoring.plan import DEFAULT_BATCH_SIZE, Plan, make_plan
-from pytest_cvgl.subsets import select
 
 
 def dataset_choice(settings: Settings, adapter: type[Model] | None) -> tuple[str, str]:
@@ -28,14 +27,12 @@ def dataset_choice(settings: Settings, adapter: type[Model] | None) -> tuple[str
 
 def plan_from_options(config: pytest.Config, adapter: type[Model] | None) -> Plan:
     settings = Settings(config)
-    subsets = settings.text("subsets")
-    chosen = None if subsets is None else select(subsets)
     queries = settings.number("queries", 0) if settings.all("queries") else None
     seed, batch_size = settings.number("seed", 0), settings.number("batch_size", DEFAULT_BATCH_SIZE)
     arguments = settings.arguments("data_arg")
     split = str(arguments.pop("split", "test"))
     dataset = open_dataset(*dataset_choice(settings, adapter), split, **arguments)
-    return make_plan(dataset, adapter, chosen, queries, seed, batch_size)
+    return make_plan(dataset, adapter, settings.text("subsets"), queries, seed, batch_size)
 
 
 def constructor_arguments(settings: Settings, adapter: type[Model]) -> dict[str, Any]:

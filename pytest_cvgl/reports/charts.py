@@ -20,6 +20,7 @@ from pytest_cvgl.subsets import (
     SELECTORS,
     SEVERITIES,
     Subset,
+    subsets_of,
 )
 
 
@@ -56,7 +57,7 @@ def heat_map(judgement: Judgement, task: str) -> dict[str, list[Cell]]:
             text, detail = f"~{text}", f"{detail}, n={results.count(subset):,}"
         return Cell(text, detail, _harm(clean, value, metric.in_metres), str(subset) in failing)
 
-    return {name: list(map(cell, SELECTORS[name])) for name in corruptions(results)}
+    return {name: list(map(cell, subsets_of(name))) for name in corruptions(results)}
 
 
 def change_map(results: Results, task: str) -> dict[str, list[Cell]]:
@@ -77,7 +78,7 @@ def change_map(results: Results, task: str) -> dict[str, list[Cell]]:
             "+" * (after > before) + number(metric, after - before), f"{low} to {high}", float(harm)
         )
 
-    return {name: list(map(cell, SELECTORS[name])) for name in corruptions(results) if baseline}
+    return {name: list(map(cell, subsets_of(name))) for name in corruptions(results) if baseline}
 
 
 def _harm(before: float, after: float, is_error: bool) -> float:

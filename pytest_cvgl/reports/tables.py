@@ -8,7 +8,7 @@ from pytest_cvgl.results.intervals import interval
 from pytest_cvgl.results.metrics import HEADLINE, METRICS, RCE_BASE, Metric
 from pytest_cvgl.results.summary import average_scope, figures, figures_with_intervals, spread
 from pytest_cvgl.results.table import Results
-from pytest_cvgl.subsets import CLEAN, MIXED, SELECTORS, SEVERITIES, Subset
+from pytest_cvgl.subsets import CLEAN, MIXED, SEVERITIES, Subset, subsets_of
 
 _GROUPS_SHOWN = 12
 
@@ -67,7 +67,7 @@ def _rows(results: Results, cell: Callable[[Subset], str]) -> list[list[str]]:
             else "-"
         )
 
-    return [[name, *map(shown, SELECTORS[name])] for name in corruptions(results)]
+    return [[name, *map(shown, subsets_of(name))] for name in corruptions(results)]
 
 
 def grid(judgement: Judgement, task: str) -> Table:
@@ -85,7 +85,7 @@ def grid(judgement: Judgement, task: str) -> Table:
 
     rows = _rows(results, cell)
     for row in rows:
-        subsets = SELECTORS[row[0]]
+        subsets = subsets_of(row[0])
         means = figures(results, task, subsets) if all(map(results.count, subsets)) else None
         row += (
             [number(metric, means[metric.base]), number(RCE_BASE[task], means["rce"])]

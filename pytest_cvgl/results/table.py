@@ -21,7 +21,7 @@ from pytest_cvgl.results.metrics import (
     metric_named,
     recall,
 )
-from pytest_cvgl.subsets import BENCHMARK, CLEAN, Subset, abbreviate, select, subset_named
+from pytest_cvgl.subsets import BENCHMARK, CLEAN, Subset, abbreviate, is_built_in, select
 from pytest_cvgl.tasks import LOCALIZATION, RETRIEVAL, TASKS
 
 _WHERE_MEASURED = {
@@ -69,7 +69,10 @@ class Results:
     baseline: "Results | None" = field(default=None, repr=False)  # of --cvgl-baseline, aligned
 
     def __getitem__(self, subset: str | Subset) -> "Score":
-        return Score(self, subset_named(subset))
+        chosen, *others = select([subset], self.own_corruptions)
+        if others:
+            raise OptionError(f"{subset} is several subsets. Name one, or use results.value.")
+        return Score(self, chosen)
 
     def value(
         self,
@@ -89,6 +92,10 @@ class Results:
     @property
     def groups(self) -> list[str]:
         return sorted(set(self.truth.groups or ()))
+
+    @property
+    def own_corruptions(self) -> set[str]:
+        return {subset.corruption for subset in self.subsets if not is_built_in(subset)}
 
     def scored(self, task: str) -> list[Subset]:
         return [subset for subset in self.subsets if (task, subset) in self.outcomes]
@@ -134,7 +141,7 @@ class Results:
         if words == "mean":
             return BENCHMARK
         if words != "selected":
-            return select(words)
+            return select(words, self.own_corruptions)
         if self.subsets == (CLEAN,):
             raise OptionError("This run has no corrupted subset. Widen --cvgl-subsets.")
         return tuple(subset for subset in self.subsets if subset != CLEAN)

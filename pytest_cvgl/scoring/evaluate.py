@@ -1,11 +1,11 @@
 """Scoring without pytest."""
 
-from collections.abc import Iterable
 from contextlib import closing
 
 import torch
 
 from pytest_cvgl.adapter import Model
+from pytest_cvgl.corruptions.own import Choice
 from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.results.table import Results
@@ -15,13 +15,12 @@ from pytest_cvgl.scoring.provenance import blank_results
 from pytest_cvgl.scoring.runner import Runner
 from pytest_cvgl.scoring.scorer import Scorer
 from pytest_cvgl.scoring.workshop import Progress, Workshop, no_progress
-from pytest_cvgl.subsets import Subset
 
 
 def evaluate(
     model: Model,
     dataset: Dataset,
-    subsets: str | Iterable[str | Subset] | None = None,
+    subsets: Choice | None = None,
     *,
     queries: int | None = None,
     seed: int = 0,

@@ -1,6 +1,5 @@
 """Hashes that tell whether two runs had the same model, data and pixels."""
 
-import inspect
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -14,6 +13,7 @@ import torch
 
 from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
 from pytest_cvgl.errors import CvglError
+from pytest_cvgl.lookup import source_of
 from pytest_cvgl.results.metrics import Column
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.scoring.gallery import as_bytes
@@ -23,7 +23,7 @@ from pytest_cvgl.scoring.runner import Runner
 from pytest_cvgl.scoring.sources import GroundImage, tile_picture
 from pytest_cvgl.scoring.workshop import Workshop
 from pytest_cvgl.storage import digest
-from pytest_cvgl.subsets import BENCHMARK_CORRUPTIONS, CLEAN, MIXED
+from pytest_cvgl.subsets import BENCHMARK_CORRUPTIONS, CLEAN, MIXED, SEVERITIES
 from pytest_cvgl.tasks import LOCALIZATION
 
 _PROBE_IMAGES = 2
@@ -57,9 +57,7 @@ def source_hash(model: torch.nn.Module) -> str:
     for cls in classes:
         if cls.__module__.partition(".")[0] not in ("torch", "pytest_cvgl"):
             with suppress(TypeError, OSError):  # built in, or typed at a prompt
-                contents.add(
-                    digest(Path(inspect.getfile(cls)).read_bytes().replace(b"\r\n", b"\n"))
-                )
+                contents.add(source_of(cls))
     return digest(*sorted(contents))
 
 
@@ -71,10 +69,13 @@ def probe_pixels(plan: Plan) -> dict[str, str]:
     names.update(BENCHMARK_CORRUPTIONS if MIXED in plan.subsets else ())
     rows, columns, channels = np.ogrid[:64, :96, 1:4]
     image = ((rows * columns * channels // 8 + 40 * (columns // 12)) % 256).astype(np.uint8)
-    probe = partial(
-        corrupt, image, severity=3, jpeg_quality=PUBLISHED_JPEG_QUALITY, frost=plan.dataset.frost
-    )
-    return {name: digest(probe(name).tobytes())[:8] for name in sorted(names)}
+    probe = partial(corrupt, image, jpeg_quality=PUBLISHED_JPEG_QUALITY, frost=plan.dataset.frost)
+
+    def hashed(name: str) -> str:
+        severities = SEVERITIES if name in plan.own else [3]
+        return digest(*(probe(plan.own.get(name, name), s).tobytes() for s in severities))[:8]
+
+    return {name: hashed(name) for name in sorted(names)}
 
 
 def probe_output(workshop: Workshop) -> list[float]:

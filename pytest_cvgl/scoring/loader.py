@@ -6,12 +6,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-import cv2
 import numpy as np
 import torch
 
 from pytest_cvgl.adapter import Meta
 from pytest_cvgl.errors import ModelError
+from pytest_cvgl.images import opencv_on_one_thread
 from pytest_cvgl.scoring.sources import Picture
 
 Tag = TypeVar("Tag")
@@ -44,15 +44,14 @@ def loading(
         while ahead:
             yield ahead.popleft()
 
-    opencv_threads, torch_threads = cv2.getNumThreads(), torch.get_num_threads()
-    cv2.setNumThreads(1)
-    pool = ThreadPoolExecutor(threads, "cvgl-loader", initializer=_keep_torch_on_this_thread)
-    try:
-        yield batches()
-    finally:
-        pool.shutdown(cancel_futures=True)
-        cv2.setNumThreads(opencv_threads)
-        torch.set_num_threads(torch_threads)
+    torch_threads = torch.get_num_threads()
+    with opencv_on_one_thread():
+        pool = ThreadPoolExecutor(threads, "cvgl-loader", initializer=_keep_torch_on_this_thread)
+        try:
+            yield batches()
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(torch_threads)
 
 
 def _keep_torch_on_this_thread() -> None:

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from pytest_cvgl.datasets import open_dataset
-from pytest_cvgl.datasets.records import Query
+from pytest_cvgl.corruptions.own import OwnCorruption
+from pytest_cvgl.datasets.records import Dataset, Query
 from pytest_cvgl.errors import DataError
 from pytest_cvgl.images import Image, encode_jpeg
+from pytest_cvgl.lookup import registered
 from pytest_cvgl.results.examples import Example, broken_queries
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.scoring.plan import Plan
 from pytest_cvgl.scoring.provenance import blank_results
 from pytest_cvgl.scoring.sources import GroundImage
-from pytest_cvgl.subsets import CLEAN
+from pytest_cvgl.subsets import CLEAN, is_built_in
 from pytest_cvgl.tasks import RETRIEVAL
 
 _GROUND_WIDTH, _TILE_WIDTH = 640, 260
@@ -23,6 +24,8 @@ _TRUE, _PREDICTED = (0, 220, 120), (255, 40, 90)
 
 def examples(plan: Plan, results: Results) -> Iterator[Example]:
     for task, subset, position in broken_queries(results):
+        if not (is_built_in(subset) or subset.corruption in plan.own or plan.dataset.published):
+            continue
         query, ground = plan.order[position], GroundImage(plan, position)
         outcomes = results.outcomes[task, subset]
         tile_id = query.tile if task == RETRIEVAL else query.positions[0].tile
@@ -49,13 +52,15 @@ def examples(plan: Plan, results: Results) -> Iterator[Example]:
         )
 
 
-def examples_from_dataset(
-    results: Results, name: str, path: str, arguments: dict[str, str]
-) -> list[Example]:
+def examples_from_dataset(results: Results, dataset: Dataset) -> list[Example]:
     """For saved results, whose dataset must be the one given."""
     about = results.provenance
-    dataset = open_dataset(name, path, **{"split": about["split"], **arguments})
-    plan = Plan(dataset, results.subsets, about["queries"], about["seed"], tasks=results.tasks)
+    # A results file never names code to run, so only installed corruptions get pictures.
+    own = {
+        name: OwnCorruption(name) for name in results.own_corruptions & {*registered("corruption")}
+    }
+    sample = about["queries"], about["seed"]
+    plan = Plan(dataset, results.subsets, *sample, tasks=results.tasks, own=own)
     same = blank_results(plan, "", {})
     keys = ("gallery_files", "dataset_protocol", "corruptions", "frost", "protocol_version")
     if same.truth.ids != results.truth.ids or any(same.provenance[k] != about[k] for k in keys):

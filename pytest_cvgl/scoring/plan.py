@@ -1,16 +1,17 @@
 """What a run will score: which queries, in which order, in which batches and blocks."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import torch
 
 from pytest_cvgl.adapter import tasks_of
+from pytest_cvgl.corruptions.own import Choice, OwnCorruption, choose
 from pytest_cvgl.datasets.records import Dataset, Query
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.storage import digest
-from pytest_cvgl.subsets import BENCHMARK, CLEAN, MIXED, Subset, in_order, select
+from pytest_cvgl.subsets import BENCHMARK, CLEAN, MIXED, Subset, in_order
 
 DEFAULT_BATCH_SIZE = 32
 BLOCK = 64
@@ -28,6 +29,7 @@ class Plan:
     batch_size: int = DEFAULT_BATCH_SIZE
     tasks: tuple[str, ...] = ()
     unscored_tasks: tuple[str, ...] = ()  # the model's, for which the dataset has no truth
+    own: Mapping[str, OwnCorruption] = field(default_factory=dict)
 
     @cached_property
     def order(self) -> list[Query]:
@@ -69,7 +71,7 @@ def chunks(positions: range, size: int) -> list[range]:
 def make_plan(
     dataset: Dataset,
     adapter: type | None,
-    subsets: str | Iterable[str | Subset] | None = None,
+    subsets: Choice | None = None,
     queries: int | None = None,
     seed: int = 0,
     batch_size: int = DEFAULT_BATCH_SIZE,
@@ -79,10 +81,13 @@ def make_plan(
             raise OptionError(f"The {name} must be at least 1, not {value}.")
     only_mixed = dataset.published is not None and dataset.published.is_mixed
     default: Sequence[Subset] = (MIXED,) if only_mixed else BENCHMARK
-    chosen = in_order([CLEAN, *(default if subsets is None else select(subsets))])
+    stored = dataset.published.own_corruptions if dataset.published else ()
+    chosen, own = (default, {}) if subsets is None else choose(subsets, stored)
     tasks = _common_tasks(adapter, dataset) if adapter else ()
     unscored = tuple(task for task in tasks_of(adapter) if task not in tasks) if adapter else ()
-    plan = Plan(dataset, chosen, queries, seed, batch_size, tasks, unscored)
+    plan = Plan(
+        dataset, in_order([CLEAN, *chosen]), queries, seed, batch_size, tasks, unscored, own
+    )
     _check_published_files(plan)
     return plan
 

@@ -43,8 +43,7 @@ def blank_results(plan: Plan, model: str, arguments: Mapping[str, Any]) -> Resul
         "seed": plan.seed,
         "mixed_order": [str(subset) for subset in plan.mixed_order],
         "batch_size": plan.batch_size,
-        "protocol_version": PROTOCOL_VERSION,
-        **_corruption_source(plan),
+        **pixel_source(plan),
         "versions": {
             "pytest-cvgl": pytest_cvgl.__version__,
             "python": platform.python_version(),
@@ -56,17 +55,26 @@ def blank_results(plan: Plan, model: str, arguments: Mapping[str, Any]) -> Resul
     return Results(provenance, truth, sources, plan.subsets)
 
 
-def _corruption_source(plan: Plan) -> dict[str, str]:
+def pixel_source(plan: Plan) -> dict[str, Any]:
+    """Where the corrupted images come from. An export of this run's seed holds the very same."""
     published, photographs = plan.dataset.published, plan.dataset.frost
+    source: dict[str, Any] = {
+        "protocol_version": PROTOCOL_VERSION,
+        "corruptions": "generated",
+        "frost": "procedural",
+        "own_corruptions": {name: own.source_hash for name, own in plan.own.items()},
+    }
+    if published and published.manifest:
+        seed, made = published.manifest.seed, published.manifest.pixel_source
+        named = {"corruptions": f"exported with seed {seed}"} if seed != plan.seed else {}
+        return {**made, **named}
     if published:
-        return {
-            "corruptions": "published-all" if published.is_mixed else "published",
-            "frost": "published",
-        }
+        kind = "published-all" if published.is_mixed else "published"
+        return source | {"corruptions": kind, "frost": "published"}
     if photographs:
         content = digest(*(photograph.tobytes() for photograph in photographs))
-        return {"corruptions": "generated", "frost": "photographs", "frost_content": content}
-    return {"corruptions": "generated", "frost": "procedural"}
+        return source | {"frost": "photographs", "frost_content": content}
+    return source
 
 
 def _truth(plan: Plan, with_points: bool) -> Truth:

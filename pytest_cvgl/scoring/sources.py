@@ -7,7 +7,7 @@ from pytest_cvgl.adapter import Meta
 from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
 from pytest_cvgl.datasets.records import Query, Tile
 from pytest_cvgl.errors import DataError, OptionError
-from pytest_cvgl.images import Image, decode_image, read_bytes, read_image
+from pytest_cvgl.images import Image, decode_image, decode_jpeg, encode_jpeg, read_bytes, read_image
 from pytest_cvgl.scoring.plan import Plan
 from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import CLEAN, Subset
@@ -34,24 +34,31 @@ class GroundImage:
         opaque_id = digest("ground", self._query.id)
         return Picture(pixels, Meta(opaque_id, width, height, extra=dict(self._query.extra)))
 
-    def _pixels(self, subset: Subset) -> Image:
-        plan, query, published = self._plan, self._query, self._plan.dataset.published
-        if subset == CLEAN:
-            return self._decoded().copy()  # an adapter may change it in place
-        if not (published and published.is_mixed):
-            subset = plan.actual_subset(subset, self._position)
-        if published:
-            return read_image(published.file(query, subset))
+    def jpeg(self, subset: Subset) -> bytes:
+        """The file that a corrupted set would hold."""
+        plan, query = self._plan, self._query
+        actual = plan.actual_subset(subset, self._position)
         try:
-            return corrupt(
+            corrupted = corrupt(
                 self._decoded(),
-                *subset,
-                seed=image_seed(plan.seed, query, subset),
-                jpeg_quality=PUBLISHED_JPEG_QUALITY,
+                plan.own.get(actual.corruption, actual.corruption),
+                actual.severity,
+                seed=image_seed(plan.seed, query, actual),
                 frost=plan.dataset.frost,
             )
         except OptionError as error:
             raise DataError(f"Cannot corrupt {query.path}. {error}") from None
+        return encode_jpeg(corrupted, PUBLISHED_JPEG_QUALITY)
+
+    def _pixels(self, subset: Subset) -> Image:
+        plan, published = self._plan, self._plan.dataset.published
+        if subset == CLEAN:
+            return self._decoded().copy()  # an adapter may change it in place
+        if not published:
+            return decode_jpeg(self.jpeg(subset))
+        if not published.is_mixed:
+            subset = plan.actual_subset(subset, self._position)
+        return read_image(published.file(self._query, subset))
 
     def _decoded(self) -> Image:
         with self._lock:

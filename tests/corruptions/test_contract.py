@@ -1,18 +1,17 @@
 """What `corrupt` promises for every corruption."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
+from hypothesis import given, settings
 
-from pytest_cvgl import OptionError, corrupt
+from pytest_cvgl import OptionError, check_corruption, corrupt, strategies
 from pytest_cvgl.corruptions import CORRUPTIONS
-from support.pictures import psnr, scene
+from support.pictures import scene
 
-each_corruption = pytest.mark.parametrize("name", CORRUPTIONS)
+EXTRAS = "unknown_heading", "limited_fov", "low_light", "lens_occlusion"
 
 
-@each_corruption
+@pytest.mark.parametrize("name", [*CORRUPTIONS, *EXTRAS])
 @pytest.mark.parametrize("shape", [(32, 32), (33, 517), (259, 32), (32, 4700)])
 def test_returns_a_fresh_image_of_the_same_shape(name, shape):
     image = scene(*shape)
@@ -24,25 +23,15 @@ def test_returns_a_fresh_image_of_the_same_shape(name, shape):
     assert np.array_equal(image, scene(*shape))
 
 
-@each_corruption
-def test_pixels_depend_on_the_seed_and_not_on_thread_or_memory_layout(name):
-    image = scene(48, 80)
-    read_only = image.copy()
-    read_only.flags.writeable = False
-    layouts = [read_only, np.asfortranarray(image), image[..., ::-1].copy()[..., ::-1]]
-    with ThreadPoolExecutor(3) as pool:
-        for corrupted in pool.map(lambda view: corrupt(view, name, 3, seed=5), layouts):
-            assert np.array_equal(corrupted, corrupt(image, name, 3, seed=5))
+def test_ours_and_the_extras_keep_to_the_contract():
+    assert len(CORRUPTIONS) == 17
+    check_corruption(*CORRUPTIONS, *EXTRAS, examples=15)
 
 
-@each_corruption
-def test_severity_5_does_more_damage_than_severity_1(name):
-    image = scene(96, 128)
-    mild, harsh = (
-        np.mean([psnr(corrupt(image, name, severity, seed=seed), image) for seed in range(20)])
-        for severity in (1, 5)
-    )
-    assert harsh < mild
+@settings(max_examples=200)
+@given(strategies.images(), strategies.subsets(",".join([*CORRUPTIONS, *EXTRAS])))
+def test_the_memory_layout_changes_no_pixel(image, subset):
+    assert np.array_equal(corrupt(image, *subset), corrupt(np.array(image, order="C"), *subset))
 
 
 @pytest.mark.parametrize("name", ["glass_blur", "motion_blur", "zoom_blur", "contrast", "pixelate"])

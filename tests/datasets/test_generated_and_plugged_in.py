@@ -2,6 +2,7 @@ import pytest
 
 from pytest_cvgl import DataError, OptionError, open_dataset
 from pytest_cvgl.images import read_image
+from support.layouts import register
 
 
 def test_the_demo_is_seeded_at_cvusas_sizes_and_mends_its_cache():
@@ -46,10 +47,7 @@ def test_a_dataset_plugs_in_by_entry_point(pytester, tiny_root):
             return Dataset([Query(file.stem, file, file.stem) for file in ground], tiles)
         """
     )
-    info = pytester.mkdir("mine-1.dist-info")
-    (info / "METADATA").write_text("Name: mine\nVersion: 1")
-    (info / "entry_points.txt").write_text("[pytest_cvgl.datasets]\nmine = my_reader:read")
-    pytester.syspathinsert()
+    register(pytester, "pytest_cvgl.datasets", {"mine": "my_reader:read"})
     dataset = open_dataset("mine", tiny_root, first="5")
     assert (dataset.name, len(dataset.queries)) == ("mine", 5)
 

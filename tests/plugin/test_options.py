@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from support import adapters
-from support.layouts import write_cvusa
+from support.layouts import register, write_cvusa
 
 
 @pytest.mark.parametrize(
@@ -88,11 +88,8 @@ def test_adapters_are_found_by_module_file_or_entry_point(pytester, tiny_root, n
                 assert (dataset, scale, half) == ("cvusa", 0.5, False)
         """
     )
-    info = pytester.mkdir("mine-1.dist-info")
-    (info / "METADATA").write_text("Name: mine\nVersion: 1")
-    (info / "entry_points.txt").write_text("[pytest_cvgl.models]\nregistered = mine:Model")
     if name == "registered":
-        pytester.syspathinsert()
+        register(pytester, "pytest_cvgl.models", {"registered": "mine:Model"})
     arguments = "--cvgl-model-arg=scale=0.5", "--cvgl-model-arg=half=false", "--cvgl-subsets=clean"
     result = pytester.runpytest(
         f"--cvgl-model={name}", f"--cvgl-data=cvusa={tiny_root}", *arguments

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pytest_cvgl import Dataset, Query, Tile
 from pytest_cvgl.scoring.ranking import Ranker
@@ -29,6 +31,22 @@ def oracle(scores, files, own, covering, near, all_true):
     }
 
 
+def check_against_the_oracle(files, scores, true, covering, near, device):
+    names = [str(n) for n in range(len(files))]
+    queries = [
+        Query(str(n), Path(), names[own])._replace(
+            overlapping=tuple(map(str, covering[n])), nearby=tuple(map(str, near[n]))
+        )
+        for n, own in enumerate(true)
+    ]
+    dataset = Dataset(queries, [Tile(name, Path()) for name in names])
+    ranker = Ranker(dataset, files, names, torch.device(device))
+    ours = ranker.outcomes(torch.tensor(scores, device=device), queries, with_rivals=True)
+    for n, own in enumerate(true):
+        expected = oracle(scores[n], files, own, covering[n], near[n], true)
+        assert {name: int(column[n]) for name, column in ours.items()} == expected
+
+
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("seed", range(25))
 def test_outcomes_match_the_oracle_with_ties_and_copies(seed, device):
@@ -39,28 +57,30 @@ def test_outcomes_match_the_oracle_with_ties_and_copies(seed, device):
     covering, near = (
         [rng.integers(tiles, size=rng.integers(1, 4)).tolist() for _ in true] for _ in "ab"
     )
-    queries = [
-        Query(
-            str(n),
-            Path(),
-            str(own),
-            overlapping=tuple(map(str, covering[n])),
-            nearby=tuple(map(str, near[n])),
-        )
-        for n, own in enumerate(true)
-    ]
-    dataset = Dataset(queries, [Tile(str(n), Path()) for n in range(tiles)])
     scores = rng.integers(-tiles, 0, size=(count, tiles)).astype(np.float32)
     for n in range(0, count, 2):
         scores[n, [files.index(files[tile]) for tile in (true[n], *covering[n])]] = rng.integers(
             -1, 2, 1 + len(covering[n])
         )
+    check_against_the_oracle(files, scores.tolist(), true, covering, near, device)
 
-    ranker = Ranker(dataset, files, [str(n) for n in range(tiles)], torch.device(device))
-    ours = ranker.outcomes(torch.tensor(scores, device=device), queries, with_rivals=True)
-    for n in range(count):
-        expected = oracle(scores[n].tolist(), files, true[n], covering[n], near[n], true)
-        assert {name: int(column[n]) for name, column in ours.items()} == expected
+
+@st.composite
+def galleries(draw):
+    """So few files and scores that copies and ties are the rule."""
+    files = draw(st.lists(st.sampled_from("abcde"), min_size=2, max_size=8))
+    tile = st.integers(0, len(files) - 1)
+    others = st.lists(tile, min_size=1, max_size=3)
+    scores = st.lists(
+        st.sampled_from([-1.0, 0.0, 0.5, 1.0]), min_size=len(files), max_size=len(files)
+    )
+    return files, draw(st.lists(st.tuples(scores, tile, others, others), min_size=1, max_size=4))
+
+
+@given(galleries())
+def test_small_galleries_match_the_oracle(gallery):
+    files, rows = gallery
+    check_against_the_oracle(files, *zip(*rows, strict=True), "cpu")
 
 
 def test_equal_descriptors_tie_even_if_rounding_parts_their_scores():

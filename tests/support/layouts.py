@@ -85,3 +85,12 @@ def with_blank_images(dataset, folder, tile_side):
         queries=[query._replace(path=folder / "any.png") for query in dataset.queries],
         gallery=[tile._replace(cut=lambda: blank) for tile in dataset.gallery],
     )
+
+
+def register(pytester, group, points):
+    """As if a package with these entry points were installed."""
+    folder = pytester.mkdir(f"{group.replace('.', '_')}-1.dist-info")
+    (folder / "METADATA").write_text(f"Name: {group}\nVersion: 1\n")
+    lines = (f"{name} = {value}\n" for name, value in points.items())
+    (folder / "entry_points.txt").write_text(f"[{group}]\n{''.join(lines)}")
+    pytester.syspathinsert()

@@ -1,0 +1,157 @@
+"""Writing a corrupted set in the authors' layout."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from joblib import cpu_count
+from tqdm import tqdm
+
+from pytest_cvgl.datasets.export_manifest import Manifest, read_manifest
+from pytest_cvgl.datasets.presence import FileFinder
+from pytest_cvgl.datasets.published import PublishedSet, file_names
+from pytest_cvgl.datasets.records import Dataset
+from pytest_cvgl.errors import DataError, OptionError
+from pytest_cvgl.images import decode_jpeg, encode_png, opencv_on_one_thread, read_bytes
+from pytest_cvgl.scoring.plan import Plan, make_plan
+from pytest_cvgl.scoring.provenance import pixel_source
+from pytest_cvgl.scoring.sources import GroundImage
+from pytest_cvgl.storage import write_whole
+from pytest_cvgl.subsets import CLEAN, MIXED, Subset, in_order, subset_named
+
+_UNFINISHED = ".unfinished"  # the folder of files that are being written
+_LOCK = ".lock"
+_IMAGES_SAMPLED = 160  # for the estimate
+
+
+def export(dataset: Dataset, folder: Path, subsets: str, seed: int, dry_run: bool) -> None:
+    """Write what the folder lacks. No image that is there is ever written again."""
+    if dataset.published:
+        raise OptionError("An export is made from clean images. Drop corrupted=.")
+    plan = make_plan(dataset, None, subsets, seed=seed)
+    if MIXED in plan.subsets and plan.subsets != (CLEAN, MIXED):
+        raise OptionError("mixed is a -C-ALL set, with a folder of its own. Export it alone.")
+    manifest = _continued(_manifest_of(plan), folder)
+    job = _Job(plan, manifest, folder)
+    with opencv_on_one_thread(), ThreadPoolExecutor(cpu_count()) as pool:
+        sampled = list(job.missing)[: max(2, _IMAGES_SAMPLED // len(job.subsets))]
+        sample = list(pool.map(job.sample, sampled))
+        _announce(job, [data for files in sample for _, data in files])
+        if dry_run:
+            return
+        with _claimed(folder, manifest), tqdm(total=job.count, unit=" images") as bar:
+            rest = list(job.missing)[len(sampled) :]
+            try:
+                for count in chain(map(job.write, sample), pool.map(job.render_and_write, rest)):
+                    bar.update(count)
+            finally:
+                pool.shutdown(cancel_futures=True)
+    print(f"Score it with --cvgl-data-arg=corrupted={folder}")
+
+
+class _Job:
+    def __init__(self, plan: Plan, manifest: Manifest, folder: Path) -> None:
+        names = {key: image["file"] for key, image in manifest.images.items()}
+        self._plan, self.target = plan, PublishedSet(folder, manifest.is_mixed, names)
+        self.subsets = (MIXED,) if manifest.is_mixed else plan.subsets
+        self.missing: dict[int, list[Subset]] = {}  # by the query's position
+        for subset in self.subsets:
+            finder, own_folder = FileFinder(), self.target.folder(subset)
+            is_begun = own_folder.exists()
+            for position, query in enumerate(plan.order):
+                if not (is_begun and finder.find(own_folder / names[query.id])):
+                    self.missing.setdefault(position, []).append(subset)
+        self.count = sum(map(len, self.missing.values()))
+
+    def sample(self, position: int) -> list[tuple[Path, bytes]]:
+        return list(self._render(position))
+
+    def render_and_write(self, position: int) -> int:
+        return self.write(self._render(position))
+
+    def write(self, files: Iterable[tuple[Path, bytes]]) -> int:
+        count = 0
+        for path, data in files:
+            write_whole(path, data, self.target.root / _UNFINISHED)
+            count += 1
+        return count
+
+    def _render(self, position: int) -> Iterator[tuple[Path, bytes]]:
+        query, image = self._plan.order[position], GroundImage(self._plan, position)
+        for subset in self.missing[position]:
+            path = self.target.folder(subset) / self.target.names[query.id]
+            if subset == CLEAN:
+                yield path, read_bytes(query.path)
+            elif path.suffix.lower() in (".jpg", ".jpeg"):
+                yield path, image.jpeg(subset)
+            else:  # the name stays, for others' loaders, and so do the JPEG's pixels
+                yield path, encode_png(decode_jpeg(image.jpeg(subset)))
+
+
+def _manifest_of(plan: Plan) -> Manifest:
+    dataset, is_mixed = plan.dataset, MIXED in plan.subsets
+    names = file_names(dataset.queries)
+    images = {
+        query.id: {"file": names[query.id], "source_bytes": query.path.stat().st_size}
+        | ({"subset": str(plan.actual_subset(MIXED, position))} if is_mixed else {})
+        for position, query in enumerate(plan.order)
+    }
+    subsets = [str(subset) for subset in plan.subsets[1:]]
+    about = f"{dataset.name} ({dataset.split}, {len(images):,} queries)"
+    return Manifest(about, plan.seed, pixel_source(plan), subsets, images)
+
+
+def _continued(ours: Manifest, folder: Path) -> Manifest:
+    """The folder must be empty, or hold this same export, perhaps with other subsets."""
+    theirs = read_manifest(folder)
+    if theirs is None:
+        if folder.exists() and {path.name for path in folder.iterdir()} - {_LOCK, _UNFINISHED}:
+            raise OptionError(f"{folder} holds other files. Name a new or empty folder with -o.")
+        return ours
+    own = ours.pixel_source["own_corruptions"], theirs.pixel_source["own_corruptions"]
+    source = ours.pixel_source | {"own_corruptions": own[1] | own[0]}
+    same = {
+        "seed": ours.seed == theirs.seed,
+        "layout": ours.is_mixed == theirs.is_mixed,
+        "dataset": ours.images == theirs.images,
+        "corruptions": source == theirs.pixel_source | {"own_corruptions": own[0] | own[1]},
+    }
+    if differing := [name for name, equal in same.items() if not equal]:
+        raise OptionError(
+            f"{folder} holds another export, which differs in its {differing[0]}. Name a new "
+            "folder with -o."
+        )
+    subsets = in_order(map(subset_named, ours.subsets + theirs.subsets))
+    return replace(ours, pixel_source=source, subsets=list(map(str, subsets)))
+
+
+def _announce(job: _Job, sample: list[bytes]) -> None:
+    if not sample:
+        print("Every image is already there.")
+        return
+    folder, size = job.target.root.absolute(), job.count * sum(map(len, sample)) / len(sample)
+    free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+    shown, room = (tqdm.format_sizeof(value, "B") for value in (size, free))
+    print(
+        f"{job.count:,} images to write to {folder}: about {shown}, with {room} free.", flush=True
+    )
+    if size > free:
+        raise DataError("They would not fit. Free some room, or narrow --subsets.")
+
+
+@contextmanager
+def _claimed(folder: Path, manifest: Manifest) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(folder / _LOCK, timeout=0):
+            # Checked again, since another export may have just begun and ended.
+            _continued(manifest, folder).write(folder, folder / _UNFINISHED)
+            yield
+            shutil.rmtree(folder / _UNFINISHED, ignore_errors=True)
+    except Timeout:
+        raise OptionError(f"Another export is writing to {folder}. Wait for it to end.") from None

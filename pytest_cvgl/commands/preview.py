@@ -1,0 +1,71 @@
+"""One image under many corruptions, on a labelled sheet."""
+
+import io
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import PIL.Image
+from joblib import cpu_count
+from PIL import ImageDraw, ImageFont
+
+from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
+from pytest_cvgl.corruptions.own import choose
+from pytest_cvgl.errors import OptionError
+from pytest_cvgl.images import opencv_on_one_thread, read_image
+from pytest_cvgl.storage import digest, write_whole
+from pytest_cvgl.subsets import CLEAN, MIXED, Subset
+
+_LARGEST_CELL = (480, 240)
+_GAP, _TEXT_SIZE = 6, 22
+_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
+
+
+def write_sheet(source: Path, output: Path, words: str, seed: int) -> None:
+    """Each cell is corrupted at full size, as for scoring, and only then scaled down."""
+    image, (subsets, own) = read_image(source), choose(words)
+    if output.suffix.lower() not in _FORMATS or (output.exists() and output.samefile(source)):
+        raise OptionError(f"Cannot write the sheet to {output}. Name a new .jpg or .png with -o.")
+    if MIXED in subsets or subsets == (CLEAN,):
+        raise OptionError("Name the corruptions to show, as in --subsets=weather,low_light.")
+    scale = min(1, _LARGEST_CELL[0] / image.shape[1], _LARGEST_CELL[1] / image.shape[0])
+    size = [max(1, round(scale * side)) for side in image.shape[1::-1]]
+
+    def cell(subset: Subset) -> PIL.Image.Image:
+        name, severity = subset
+        pixels = image
+        if severity:
+            own_seed, quality = int(digest(seed, subset), 16), PUBLISHED_JPEG_QUALITY
+            pixels = corrupt(
+                image, own.get(name, name), severity, seed=own_seed, jpeg_quality=quality
+            )
+        return PIL.Image.fromarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
+
+    shown = list(dict.fromkeys([CLEAN, *subsets]))
+    with opencv_on_one_thread(), ThreadPoolExecutor(cpu_count()) as pool:
+        sheet = _laid_out(dict(zip(shown, pool.map(cell, shown), strict=True)))
+    sheet.save(encoded := io.BytesIO(), _FORMATS[output.suffix.lower()], quality=90)
+    write_whole(output, encoded.getvalue())
+
+
+def _laid_out(cells: dict[Subset, PIL.Image.Image]) -> PIL.Image.Image:
+    """Clean on top, then the severities' headings, then a row for each corruption."""
+    font = ImageFont.load_default(_TEXT_SIZE)
+    names = list(dict.fromkeys(subset.corruption for subset in cells))
+    severities = sorted({subset.severity for subset in cells} - {0})
+    across = max(cells[CLEAN].width, round(font.getlength("severity 5"))) + _GAP
+    down = max(cells[CLEAN].height, _TEXT_SIZE) + _GAP
+    left, heading = round(max(map(font.getlength, names))) + 4 * _GAP, 2 * _TEXT_SIZE
+    x = {severity: left + column * across for column, severity in enumerate(severities)} | {0: left}
+    y = {name: _GAP + row * down + heading * (row > 0) for row, name in enumerate(names)}
+
+    sheet = PIL.Image.new("RGB", (max(x.values()) + across, max(y.values()) + down), "white")
+    pen = ImageDraw.Draw(sheet)
+    for name in names:
+        pen.text((left - 2 * _GAP, y[name] + down / 2), name, "black", font, anchor="rm")
+    for severity in severities:
+        middle = x[severity] + across / 2, y[names[1]] - 2 * _GAP
+        pen.text(middle, f"severity {severity}", "black", font, anchor="ms")
+    for (name, severity), cell in cells.items():
+        sheet.paste(cell, (x[severity], y[name]))
+    return sheet
