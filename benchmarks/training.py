@@ -19,9 +19,9 @@ SAFA = (
 )
 CVLOCATIONTRANS = (
     "--data=demo-vigor --data-arg=size=3000 --data-arg=shrink=4 --turns "
-    "--set=ground_size=32,96 --set=aerial_side=80 --set=cells=10 --set=blocks=1,1,2 "
+    "--set=ground_size=32,64 --set=aerial_side=64 --set=cells=8 --set=blocks=1,1,2 "
     "--set=channels=16 --set=width=64 --set=layers=1 --set=dropout=0 "
-    "--epochs=20 --batch-size=32 --learning-rate=2e-3 --weight-decay=0.05 --asam=0"
+    "--epochs=30 --batch-size=32 --learning-rate=1.5e-3 --weight-decay=0.05 --asam=0"
 )
 SCOPES = ("clean", "mean", "weather", "blur", "noise", "digital")
 

@@ -1,11 +1,14 @@
 """The manual's examples run as they are written."""
 
 import re
+import shlex
 from pathlib import Path
 
 import torch
+from pytest_cvgl_examples.training.command import main as train
 
-from pytest_cvgl import open_dataset
+import pytest_cvgl
+from pytest_cvgl import cli, open_dataset
 from pytest_cvgl.plugin.options import OPTIONS
 from support.layouts import save_text, touch
 
@@ -42,6 +45,40 @@ def test_the_manifest_and_the_reader(pytester):
     pytester.makepyfile(reader=example("docs/datasets.md"))
     save_text(pytester.path / "test.txt", "1.jpg")
     assert open_dataset("reader.py:read", ".").queries[0].tile == "1.jpg"
+
+
+def commands(page, program):
+    blocks = re.findall(r"```sh\n(.*?)```", (PROJECT / page).read_text(), re.DOTALL)
+    lines = map(shlex.split, "".join(blocks).replace("\\\n", "").splitlines())
+    return [arguments for first, *arguments in lines if first == program]
+
+
+def test_the_own_corruption_passes_its_tests_and_its_gates(pytester):
+    pytester.makepyfile(mine=example("docs/own-corruptions.md"))
+    (arguments,) = commands("docs/own-corruptions.md", "pytest")
+    pytester.runpytest(*arguments, "mine.py").assert_outcomes(passed=2 + 6 + 1)
+
+
+def test_the_transforms_and_corrupt(pytester):
+    names = {"pytest_cvgl": pytest_cvgl}
+    for page in ("training", "corruptions"):
+        exec(example(f"docs/{page}.md"), names)
+    assert names["corrupted"].shape == (224, 1232, 3)
+
+
+def test_the_small_training_run_and_an_export(pytester, tiny_root):
+    _, training = commands("docs/training.md", "cvgl-train")
+    assert train([*training, "--data-arg=size=4", "--batch-size=4"]) == 0
+    export, _ = commands("docs/export.md", "cvgl")
+    assert cli.main([*export, f"--data=cvusa={tiny_root}", "--subsets=fog-3"]) == 0
+    assert Path("small.pth").exists()
+    assert len(list(Path("CVUSA-C/severity-3/weather/fog").iterdir())) == 24
+
+
+def test_every_link_leads_to_a_file():
+    for page in [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]:
+        targets = re.findall(r"\]\(([^)#]+)", page.read_text())
+        assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
 def test_the_reference_lists_every_option():
