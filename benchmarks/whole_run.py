@@ -13,6 +13,7 @@ from pathlib import Path
 import cv2
 import imagecorruptions
 import numpy as np
+import timm
 import torch
 from joblib import cpu_count
 from torch.utils.data import DataLoader
@@ -88,37 +89,9 @@ def against_the_script() -> None:
             )
 
 
-class Bottleneck(torch.nn.Module):
-    def __init__(self, inputs: int, width: int, stride: int) -> None:
-        super().__init__()
-        layers = [(inputs, width, 1, 1), (width, width, 3, stride), (width, 4 * width, 1, 1)]
-        self.body = torch.nn.Sequential(
-            *(unit for layer in layers for unit in convolution(*layer))
-        )[:-1]
-        reshapes = inputs != 4 * width
-        self.skip = torch.nn.Sequential(*convolution(inputs, 4 * width, 1, stride)[: 2 * reshapes])
-
-    def forward(self, batch: torch.Tensor) -> torch.Tensor:
-        return (self.body(batch) + self.skip(batch)).relu_()
-
-
-def convolution(inputs: int, outputs: int, size: int, stride: int) -> list[torch.nn.Module]:
-    layer = torch.nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
-    return [layer, torch.nn.BatchNorm2d(outputs), torch.nn.ReLU(inplace=True)]
-
-
-def resnet50() -> torch.nn.Module:
-    layers, inputs = [*convolution(3, 64, 7, 2), torch.nn.MaxPool2d(3, 2, 1)], 64
-    for width, depth in ((64, 3), (128, 4), (256, 6), (512, 3)):
-        for number in range(depth):
-            layers.append(Bottleneck(inputs, width, 2 if number == 0 and width > 64 else 1))
-            inputs = 4 * width
-    return torch.nn.Sequential(*layers, torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
-
-
 def against_the_bare_model() -> None:
     """Severity 3 of every corruption, with the bare passes timed before and after."""
-    model = Network(sample4geo_preprocessing, resnet50()).eval()
+    model = Network(sample4geo_preprocessing, timm.create_model("resnet50", num_classes=0)).eval()
     dataset = pytest_cvgl.open_dataset("demo", size=16)
     batch = torch.stack([model.prepare(cv2.imread(str(query.path))) for query in dataset.queries])
 

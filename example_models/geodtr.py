@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -95,10 +96,11 @@ def recorded_heads(checkpoint: Path) -> int:
     """Training saves its options in the folder above each epoch's."""
     for folder in checkpoint.absolute().parents[:2]:
         if len(records := list(folder.glob("*parameter.json"))) == 1:
-            return int(json.loads(records[0].read_bytes())["TR_heads"])
+            with suppress(ValueError, LookupError, TypeError):
+                return int(json.loads(records[0].read_bytes())["TR_heads"])
     raise pytest_cvgl.ModelError(
-        f"{checkpoint} does not show how many heads GeoDTR had, and its *parameter.json is not "
-        "beside it. Add --cvgl-model-arg=heads=N: the authors' documented recipe has 4."
+        f"{checkpoint} does not show how many heads GeoDTR had, and no *parameter.json beside it "
+        "has TR_heads. Add --cvgl-model-arg=heads=N: the authors' documented recipe has 4."
     )
 
 

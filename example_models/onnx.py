@@ -52,6 +52,8 @@ class Onnx(pytest_cvgl.RetrievalModel):
         levels = (
             _SCALINGS[scaling] if isinstance(scaling, str) else Scaling(scaling[:3], scaling[3:])
         )
+        if min(levels.deviation) < 1:
+            raise pytest_cvgl.OptionError("scaling is in levels from 0 to 255. Multiply it by 255.")
         self.normalize = pixels.Normalize(levels)
         self.order = [0, 1, 2] if channels == "rgb" else [2, 1, 0]
         self.filter, self.crop, self.polar = resize, crop, polar
@@ -109,8 +111,6 @@ class Encoder:
 
 
 def open_session(path: Path) -> Any:
-    if not path.is_file():
-        raise pytest_cvgl.ModelError(f"{path} is not a file. Name an exported .onnx encoder.")
     runtime = require("onnxruntime")
     options = runtime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()  # this worker's share of the cores
@@ -118,4 +118,9 @@ def open_session(path: Path) -> Any:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     wanted = ["CUDAExecutionProvider"] * torch.cuda.is_available() + ["CPUExecutionProvider"]
     providers = [name for name in wanted if name in runtime.get_available_providers()]
-    return runtime.InferenceSession(path, options, providers)
+    try:
+        return runtime.InferenceSession(path, options, providers)
+    except Exception as error:  # onnxruntime's errors share no other base
+        raise pytest_cvgl.ModelError(
+            f"{path} is not an ONNX file that loads. Name an exported encoder. ({error})"
+        ) from error

@@ -1,5 +1,6 @@
 """TransGeo (Zhu et al., 2022): two DeiTs. Stage 2 looks closer, at only the telling patches."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -49,12 +50,15 @@ class TransGeo(TwoBranches):
         super().__init__(weights, dataset)
         if first:
             self._follow(first, continues=isinstance(weights, Untrained))
-        if self.stage == 2 and not (self.guide or approximate):
+        if self.stage == 1 or self.guide:
+            return
+        if not approximate:
             raise pytest_cvgl.ModelError(
                 "These are stage-2 weights, which choose patches by stage 1's attention. "
                 "Add --cvgl-model-arg=stage1=PATH, or approximate=true to use their own attention, "
                 "which gives scores that are not the paper's."
             )
+        warnings.warn("TransGeo's attention is approximate, and so are its scores.", stacklevel=2)
 
     def build(
         self,

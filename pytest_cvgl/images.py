@@ -46,7 +46,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode_image(data: bytes, origin: Path) -> Image:
-    damaged = DataError(f"{origin} is truncated or is not an 8- or 16-bit image. Restore it.")
+    damaged = DataError(f"{origin} is truncated or is not an 8- or 16-bit image. Check the file.")
     oversized = DataError(f"{origin} has over {PIXEL_LIMIT:,} pixels. Scale it down or crop it.")
     try:
         header = PIL.Image.open(io.BytesIO(data))

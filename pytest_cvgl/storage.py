@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pytest_cvgl.errors import OptionError
+
 
 def cache_folder() -> Path:
     usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pytest-cvgl")
@@ -29,6 +31,19 @@ def replacing(path: Path, staging: Path | None = None) -> Iterator[Path]:
 def write_whole(path: Path, data: bytes, staging: Path | None = None) -> None:
     with replacing(path, staging) as temporary:
         temporary.write_bytes(data)
+
+
+def has_mark(path: Path, mark: bytes) -> bool:
+    """Whether we wrote this file, going by something that its first lines would hold."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return mark in file.read(512)
+
+
+def refuse_to_replace(*paths: Path) -> None:
+    for path in filter(Path.exists, paths):
+        raise OptionError(f"{path} exists, and is not ours to replace. Name another output.")
 
 
 def digest(*parts: object) -> str:

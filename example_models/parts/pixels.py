@@ -8,6 +8,7 @@ import numpy as np
 import PIL.Image
 import torch
 from numpy.typing import NDArray
+from torch.nn.functional import grid_sample
 
 Image: TypeAlias = NDArray[Any]  # H×W×3 `uint8` RGB
 Size: TypeAlias = tuple[int, int]  # height, width
@@ -67,19 +68,21 @@ def polar(tile: Image, size: Size, stretch: bool = True) -> Image:
 
     `stretch` takes the darkest value to 0 and the lightest to 255, as SciPy's `imsave` did.
     """
-    columns, rows = _polar_places(tile.shape[:2], size)
-    sampled = cv2.remap(tile.astype(np.float32), columns, rows, cv2.INTER_LINEAR)
+    # Not `cv2.remap`, which rounds positions to 1/32 pixel in some versions.
+    channels = torch.from_numpy(tile.astype(np.float32)).permute(2, 0, 1)
+    places = _polar_places(tile.shape[:2], size)
+    sampled = grid_sample(channels[None], places, align_corners=False)[0].permute(1, 2, 0).numpy()
     if stretch:
         darkest, span = sampled.min(), np.ptp(sampled) or 1
-        return np.asarray(np.rint((sampled - darkest) * (255 / span)), np.uint8)
-    return np.asarray(sampled + 1e-3, np.uint8)  # truncated, but not by float32's rounding
+        return np.asarray(np.rint((sampled - darkest) * (255 / span)), np.uint8, "C")
+    return np.asarray(sampled + 1e-3, np.uint8, "C")  # truncated, but not by float32's rounding
 
 
 @cache
-def _polar_places(tile: Size, size: Size) -> tuple[Image, Image]:
+def _polar_places(tile: Size, size: Size) -> torch.Tensor:
+    """From -1 to 1. The centre is the middle of pixel S/2, half a pixel past the tile's own."""
     height, width = size
     radius = (height - 1 - np.arange(height))[:, None] / height
     angle = 2 * np.pi * np.arange(width) / width
-    columns = tile[1] / 2 * (1 - radius * np.sin(angle))
-    rows = tile[0] / 2 * (1 + radius * np.cos(angle))
-    return columns.astype(np.float32), rows.astype(np.float32)
+    x, y = 1 / tile[1] - radius * np.sin(angle), 1 / tile[0] + radius * np.cos(angle)
+    return torch.tensor(np.dstack([x, y])[None], dtype=torch.float32)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
+import numpy as np
 import torch
 
 import pytest_cvgl
@@ -114,6 +115,9 @@ class Trainable(torch.nn.Module):
             raise pytest_cvgl.OptionError(
                 f"{type(self).__name__} has no setting {min(unknown)}. It has: {', '.join(known)}."
             )
+        for key, value in start.settings.items():
+            if key.endswith("size") and value is not None and np.shape(value) != (2,):
+                raise pytest_cvgl.OptionError(f"{key} takes HEIGHT,WIDTH, not {value}.")
         self.family, self.settings, self.pretrained = family, dict(start.settings), start.pretrained
         self.build(start.pretrained, **start.settings)
 

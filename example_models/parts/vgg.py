@@ -12,6 +12,8 @@ _DROPOUT_FROM_STAGE = 4
 
 def vgg_stages(count: int, width: int, pretrained: bool) -> nn.Sequential:
     """Each stage ends in a pool that rounds sizes up, as TensorFlow's does."""
+    if not 1 <= count <= len(_STAGES):
+        raise ValueError(f"VGG16 has 1 to {len(_STAGES)} stages, not {count}.")
     plan = [step for times, depth in _STAGES[:count] for step in (*[times * width] * depth, "M")]
     layers = require("torchvision.models.vgg").make_layers(plan)
     if pretrained:

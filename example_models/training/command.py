@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import shlex
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ from .loop import Training
 from .pairs import Batches
 
 MODELS = ("cvlocationtrans", "dsm", "geodtr", "l2ltr", "safa", "sample4geo", "transgeo")
-_MAY_CHANGE_ON_RESUMING = ("output", "resume", "device")
+_MAY_CHANGE_ON_RESUMING = ("output", "resume", "device", "epochs")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -29,14 +30,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         train(options)
     except (pytest_cvgl.CvglError, OSError) as error:
-        print(f"ERROR: {error}", file=sys.stderr)
+        print("ERROR:", str(error).replace("--cvgl-data", "--data"), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted. Add --resume to go on from the last save.", file=sys.stderr)
         return 130
-    print(
-        f"Score it: pytest --cvgl-model={options.model} --cvgl-model-arg=weights={options.output}"
-    )
+    scoring = {
+        "model": options.model,
+        "model-arg": f"weights={options.output}",
+        "data": options.data,
+    }
+    print("Score it: pytest", shlex.join(f"--cvgl-{key}={value}" for key, value in scoring.items()))
     return 0
 
 
@@ -106,6 +110,8 @@ def _check_fit(adapter: type, dataset: pytest_cvgl.Dataset, recipe: Recipe, turn
 def _built(adapter: Any, start: Untrained, *arguments: object) -> Trainable:
     try:
         model: Trainable = adapter(start, *arguments)
+    except OptionError:
+        raise
     except (TypeError, ValueError, RuntimeError, AssertionError, OSError) as error:
         advice = (
             " Other sizes, or a machine that is offline, need --from-scratch." * start.pretrained

@@ -34,7 +34,7 @@ class Training:
     def restore(self, saved: State) -> None:
         self.model.load_state_dict(saved["state_dict"])
         self.step = saved["step"]
-        if self.step < self.steps:
+        if "optimizer" in saved:  # a finished run drops it, for a file a third of the size
             self.optimizer.load_state_dict(saved["optimizer"])
 
     def run(self, output: Path, options: dict[str, Any]) -> None:

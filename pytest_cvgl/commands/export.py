@@ -1,5 +1,6 @@
 """Writing a corrupted set in the authors' layout."""
 
+import shlex
 import shutil
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from pytest_cvgl.datasets.published import PublishedSet, file_names
 from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.errors import DataError, OptionError
 from pytest_cvgl.images import decode_jpeg, encode_png, opencv_on_one_thread, read_bytes
+from pytest_cvgl.scoring.identity import probe_pixels
 from pytest_cvgl.scoring.plan import Plan, make_plan
 from pytest_cvgl.scoring.provenance import pixel_source
 from pytest_cvgl.scoring.sources import GroundImage
@@ -44,14 +46,17 @@ def export(dataset: Dataset, folder: Path, subsets: str, seed: int, dry_run: boo
         _announce(job, [data for files in sample for _, data in files])
         if dry_run:
             return
-        with _claimed(folder, manifest), tqdm(total=job.count, unit=" images") as bar:
+        with (
+            _claimed(folder, manifest),
+            tqdm(total=job.count, unit=" images", disable=not job.count) as bar,
+        ):
             rest = list(job.missing)[len(sampled) :]
             try:
                 for count in chain(map(job.write, sample), pool.map(job.render_and_write, rest)):
                     bar.update(count)
             finally:
                 pool.shutdown(cancel_futures=True)
-    print(f"Score it with --cvgl-data-arg=corrupted={folder}")
+    print(f"Score it with --cvgl-data-arg=corrupted={shlex.quote(str(folder))}")
 
 
 class _Job:
@@ -103,11 +108,13 @@ def _manifest_of(plan: Plan) -> Manifest:
     }
     subsets = [str(subset) for subset in plan.subsets[1:]]
     about = f"{dataset.name} ({dataset.split}, {len(images):,} queries)"
-    return Manifest(about, plan.seed, pixel_source(plan), subsets, images)
+    return Manifest(about, plan.seed, pixel_source(plan), probe_pixels(plan), subsets, images)
 
 
 def _continued(ours: Manifest, folder: Path) -> Manifest:
     """The folder must be empty, or hold this same export, perhaps with other subsets."""
+    if folder.is_file():
+        raise OptionError(f"{folder} is a file. Name a new or empty folder with -o.")
     theirs = read_manifest(folder)
     if theirs is None:
         if folder.exists() and {path.name for path in folder.iterdir()} - {_LOCK, _UNFINISHED}:
@@ -127,7 +134,8 @@ def _continued(ours: Manifest, folder: Path) -> Manifest:
             "folder with -o."
         )
     subsets = in_order(map(subset_named, ours.subsets + theirs.subsets))
-    return replace(ours, pixel_source=source, subsets=list(map(str, subsets)))
+    probes = theirs.probe_pixels | ours.probe_pixels
+    return replace(ours, pixel_source=source, probe_pixels=probes, subsets=list(map(str, subsets)))
 
 
 def _announce(job: _Job, sample: list[bytes]) -> None:

@@ -7,16 +7,17 @@ from pathlib import Path
 import cv2
 import PIL.Image
 from joblib import cpu_count
-from PIL import ImageDraw, ImageFont
+from PIL import ExifTags, ImageDraw, ImageFont
 
 from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
 from pytest_cvgl.corruptions.own import choose
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.images import opencv_on_one_thread, read_image
-from pytest_cvgl.storage import digest, write_whole
+from pytest_cvgl.storage import digest, has_mark, refuse_to_replace, write_whole
 from pytest_cvgl.subsets import CLEAN, MIXED, Subset
 
 _LARGEST_CELL = (480, 240)
+_SOFTWARE = "cvgl preview"
 _GAP, _TEXT_SIZE = 6, 22
 _FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
 
@@ -24,8 +25,10 @@ _FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
 def write_sheet(source: Path, output: Path, words: str, seed: int) -> None:
     """Each cell is corrupted at full size, as for scoring, and only then scaled down."""
     image, (subsets, own) = read_image(source), choose(words)
-    if output.suffix.lower() not in _FORMATS or (output.exists() and output.samefile(source)):
-        raise OptionError(f"Cannot write the sheet to {output}. Name a new .jpg or .png with -o.")
+    if not has_mark(output, _SOFTWARE.encode()):
+        refuse_to_replace(output)
+    if output.suffix.lower() not in _FORMATS:
+        raise OptionError(f"Cannot write the sheet to {output}. Name a .jpg or .png with -o.")
     if MIXED in subsets or subsets == (CLEAN,):
         raise OptionError("Name the corruptions to show, as in --subsets=weather,low_light.")
     scale = min(1, _LARGEST_CELL[0] / image.shape[1], _LARGEST_CELL[1] / image.shape[0])
@@ -44,7 +47,9 @@ def write_sheet(source: Path, output: Path, words: str, seed: int) -> None:
     shown = list(dict.fromkeys([CLEAN, *subsets]))
     with opencv_on_one_thread(), ThreadPoolExecutor(cpu_count()) as pool:
         sheet = _laid_out(dict(zip(shown, pool.map(cell, shown), strict=True)))
-    sheet.save(encoded := io.BytesIO(), _FORMATS[output.suffix.lower()], quality=90)
+    exif = PIL.Image.Exif()
+    exif[ExifTags.Base.Software] = _SOFTWARE
+    sheet.save(encoded := io.BytesIO(), _FORMATS[output.suffix.lower()], quality=90, exif=exif)
     write_whole(output, encoded.getvalue())
 
 

@@ -70,7 +70,10 @@ def wrong_form(image: Image, corrupted: object) -> str | None:
 def choose(
     choice: Choice, stored: Iterable[str] = ()
 ) -> tuple[tuple[Subset, ...], Mapping[str, OwnCorruption]]:
-    """The subsets of a list, and the functions behind those that are neither ours nor `stored`."""
+    """The subsets of a list, and the functions behind those that are not ours.
+
+    A `stored` corruption needs no function, unless the list gives one.
+    """
     items: list[Any] = [*(split_list(choice) if isinstance(choice, str) else choice)]
     names = set(stored)
     origins: dict[str, str | Corruption] = {}
@@ -82,7 +85,8 @@ def choose(
     subsets = select(
         [name_of(item) if callable(item) else item for item in items], [*names, *origins]
     )
-    needed = {subset.corruption for subset in subsets if not is_built_in(subset)} - names
+    needed = {subset.corruption for subset in subsets if not is_built_in(subset)}
+    needed -= names - origins.keys()
     return subsets, {name: OwnCorruption(origins.get(name, name)) for name in sorted(needed)}
 
 

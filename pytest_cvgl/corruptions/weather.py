@@ -53,16 +53,24 @@ def snow(image: Image, severity: int, rng: Generator) -> Image:
     # Only the part of the field that the magnification shows is drawn.
     _, rows, row_step = magnified_span(height, Fraction(zoom))
     _, columns, column_step = magnified_span(width, Fraction(zoom))
-    field = cv2.warpAffine(
-        normal_field(rng, rows, columns, mean, SNOW_DEVIATION),
-        np.array([[column_step, 0, 0], [0, row_step, 0]]),
-        (width, height),
-        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE,
-    )
+    field = normal_field(rng, rows, columns, mean, SNOW_DEVIATION)
+    field = _lengthen(cv2.transpose(field), column_step, width)
+    field = _lengthen(cv2.transpose(field), row_step, height)
     flakes = smear(_keep_from(field, np.float32(threshold)), radius, sigma, rng.uniform(-135, -45))
     flakes = cv2.add(flakes, cv2.flip(flakes, -1))
     return _whiten(image.ravel(), flakes.ravel(), np.float32(scene_weight)).reshape(image.shape)
+
+
+@kernel
+def _lengthen(field: Array, step: float, rows: int) -> Array:
+    """Linearly. OpenCV's warps round positions to 1/32 pixel in some versions and not in others."""
+    out = np.empty((rows, field.shape[1]), np.float32)
+    for i in range(rows):
+        before = min(int(i * step), len(field) - 2)
+        upper, lower, weight = field[before], field[before + 1], np.float32(i * step - before)
+        for j in range(upper.size):
+            out[i, j] = upper[j] + weight * (lower[j] - upper[j])
+    return out
 
 
 @kernel

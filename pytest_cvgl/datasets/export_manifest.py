@@ -17,6 +17,7 @@ class Manifest:
     dataset: str
     seed: int
     pixel_source: dict[str, Any]
+    probe_pixels: dict[str, str]
     subsets: list[str]  # that were begun; a reader looks for each file that it needs
     # By query: its `file`, the clean one's `source_bytes`, and in a mixed set its `subset`.
     images: dict[str, dict[str, Any]]

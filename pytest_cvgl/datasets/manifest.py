@@ -111,8 +111,13 @@ def _rows_of_split(path: Path, rows: list[_Row], split: str) -> list[_Row]:
     has_column = bool(rows) and "split" in rows[0].cells
     named = [row for row in rows if has_column and (row.cells["split"] or not row.is_distractor)]
     splits = {row.text("split").lower(): row for row in named}
-    if split not in (splits or ["test"]):
-        known = ", ".join(sorted(splits)) or "test"
+    if not splits and split != "test":  # or a model could be scored on what it trained on
+        raise DataError(
+            f"{path} has no split column, so all of it is test data. Add the column, or use every "
+            "row with --cvgl-data-arg split=test."
+        )
+    if splits and split not in splits:
+        known = ", ".join(sorted(splits))
         raise DataError(
             f"{path} has no row whose split is {split}, only {known}. "
             "Choose one with --cvgl-data-arg split=NAME."

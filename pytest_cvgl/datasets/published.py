@@ -28,8 +28,9 @@ class PublishedSet:
     _finder: FileFinder = field(default_factory=FileFinder, repr=False, compare=False)
 
     @property
-    def own_corruptions(self) -> Sequence[str]:
-        return list(self.manifest.pixel_source["own_corruptions"]) if self.manifest else []
+    def own_corruptions(self) -> Mapping[str, str]:
+        """A hash of each one's source."""
+        return dict(self.manifest.pixel_source["own_corruptions"]) if self.manifest else {}
 
     def folder(self, subset: Subset) -> Path:
         if self.is_mixed:

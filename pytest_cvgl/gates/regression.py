@@ -22,6 +22,7 @@ from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import Subset
 
 _POWER = 0.8  # of a sample that is said to be large enough
+_GROSS_DROP = Fraction(1, 5)  # of a share, beyond the tolerance
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,12 @@ class Comparison:
     @property
     def whole_split(self) -> bool:
         return bool(len(self.run.truth.ids) == self.run.provenance["dataset_queries"])
+
+    @property
+    def excusable(self) -> bool:
+        """May the drop pass as noise? A tiny split has too much noise to show even a collapse."""
+        gross = self.before if self.gate.metric.in_metres else _GROSS_DROP
+        return self.whole_split and self.drop - self.tolerance < gross
 
     @cached_property
     def worsening(self) -> Floats:

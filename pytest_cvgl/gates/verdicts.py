@@ -84,7 +84,7 @@ def _against_baseline(
     drop, show = comparison.drop, comparison.show
     past = not gate.allows(drop, comparison.tolerance)
     unsupported = past and early is None and not comparison.supported
-    passed = (not past or (unsupported and comparison.whole_split)) if early is None else early
+    passed = (not past or (unsupported and comparison.excusable)) if early is None else early
 
     def explanation() -> Iterator[str]:
         yield (
@@ -95,7 +95,9 @@ def _against_baseline(
         yield f"{before} in the baseline, {after} now"
         low, high = map(show, comparison.interval)
         yield f"95% interval of the drop: {low} to {high} ({_sample(gate, subsets, results)})"
-        if unsupported:
+        if unsupported and comparison.whole_split:
+            yield "The dataset is too small to confirm it, but such a drop cannot pass."
+        elif unsupported:
             needed = comparison.queries_needed
             yield f"This sample cannot tell that from noise: use --cvgl-queries={needed}."
         if len(subsets) > 1:

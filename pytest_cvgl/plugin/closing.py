@@ -10,10 +10,10 @@ from pytest_cvgl.plugin.collection import NODE_ID
 from pytest_cvgl.plugin.forecast import bottleneck
 from pytest_cvgl.plugin.journal import Journal
 from pytest_cvgl.plugin.run import Run
-from pytest_cvgl.reports.folder import write_reports
+from pytest_cvgl.reports.folder import check_report_folder, write_reports
 from pytest_cvgl.reports.sentences import heading
 from pytest_cvgl.reports.terminal import summary, wrapped
-from pytest_cvgl.results.file import save_results
+from pytest_cvgl.results.file import check_replaceable, save_results
 from pytest_cvgl.scoring.pictures import examples
 
 _NARROWING = ("keyword", "markexpr", "deselect", "lf", "stepwise")
@@ -31,6 +31,8 @@ class Closing:
         self.selected_cases: set[tuple[str, str]] = set()
         if self._active and self._folder:
             try:
+                check_replaceable(self._folder / "results.json")
+                check_report_folder(self._folder)
                 self._folder.mkdir(parents=True, exist_ok=True)
                 tempfile.TemporaryFile(dir=self._folder).close()
             except OSError as error:

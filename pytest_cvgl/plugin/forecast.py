@@ -38,6 +38,6 @@ def bottleneck(paces: Collection[Pace]) -> str:
     waited = sum(pace.waited for pace in busy) / sum(pace.seconds for pace in busy)
     cause = "Loading" if waited > _STARVED else "The model"
     return (
-        f"{cause} was the bottleneck: at {rate:,.0f} images/s, the model waited for them "
-        f"{waited:.0%} of the time."
+        f"{cause} was the bottleneck: the run scored {rate:,.0f} images/s, and waited for "
+        f"loading {waited:.0%} of the time."
     )

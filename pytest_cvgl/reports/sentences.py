@@ -80,7 +80,8 @@ def verdict_lines(judgement: Judgement) -> Iterator[tuple[str, str]]:
         count = len(blind.run.ids(blind.gate.group))
         sensitivity = (
             f"With {count:,} queries, a drop in {blind.gate.metric} as small as the "
-            f"tolerance can go unseen. At its noisiest, this could have seen a drop of {visible}."
+            f"tolerance can go unseen. At its noisiest, it could have seen a drop of {visible}, "
+            "and no less."
         )
         yield "", sensitivity
     if shard := judgement.results.provenance.get("shard"):

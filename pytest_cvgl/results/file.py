@@ -10,7 +10,7 @@ from pytest_cvgl.errors import DataError, OptionError
 from pytest_cvgl.results.packing import pack, pack_names, unpack, unpack_names
 from pytest_cvgl.results.summary import average_scope, figures_with_intervals, subset_scores
 from pytest_cvgl.results.table import Results, Truth
-from pytest_cvgl.storage import write_whole
+from pytest_cvgl.storage import has_mark, refuse_to_replace, write_whole
 from pytest_cvgl.subsets import Subset, subset_named
 
 FORMAT = 1
@@ -54,6 +54,12 @@ def save_results(results: Results, path: str | Path) -> None:
         **measurements(results, results.subsets),
     }
     write_whole(results_file(path), f"{_lay_out(document)}\n".encode())
+
+
+def check_replaceable(path: Path) -> None:
+    """Only a run's `results.json` is. Results under another name are kept, as baselines are."""
+    if not (path.name == "results.json" and has_mark(path, b'{\n "format": ')):
+        refuse_to_replace(path)
 
 
 def _lay_out(value: Any, depth: int = 0) -> str:

@@ -63,8 +63,8 @@ def source_hash(model: torch.nn.Module) -> str:
 
 def probe_pixels(plan: Plan) -> dict[str, str]:
     """For each corruption of the run, a hash of what it makes of a fixed image."""
-    if plan.dataset.published:
-        return {}
+    if published := plan.dataset.published:
+        return published.manifest.probe_pixels if published.manifest else {}
     names = {subset.corruption for subset in plan.subsets if subset.severity}
     names.update(BENCHMARK_CORRUPTIONS if MIXED in plan.subsets else ())
     rows, columns, channels = np.ogrid[:64, :96, 1:4]

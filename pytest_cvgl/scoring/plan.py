@@ -106,6 +106,12 @@ def _check_published_files(plan: Plan) -> None:
     published = plan.dataset.published
     if published is None:
         return
+    for name, own in plan.own.items():
+        if published.own_corruptions.get(name, own.source_hash) != own.source_hash:
+            raise OptionError(
+                f"{published.root} was exported from another version of {name}. Export it again, "
+                f"or write just {name} to score the images as they are."
+            )
     wanted: list[tuple[Subset, Sequence[Query]]] = []
     for subset in plan.subsets[1:]:
         if subset == MIXED and not published.is_mixed:

@@ -64,10 +64,12 @@ def pixel_source(plan: Plan) -> dict[str, Any]:
         "frost": "procedural",
         "own_corruptions": {name: own.source_hash for name, own in plan.own.items()},
     }
-    if published and published.manifest:
-        seed, made = published.manifest.seed, published.manifest.pixel_source
-        named = {"corruptions": f"exported with seed {seed}"} if seed != plan.seed else {}
-        return {**made, **named}
+    if published and (export := published.manifest):
+        dealt_alike = not export.is_mixed or len(export.images) == len(plan.order)
+        if export.seed == plan.seed and dealt_alike:
+            return export.pixel_source
+        origin = f"exported with seed {export.seed} from {export.dataset}"
+        return export.pixel_source | {"corruptions": origin}
     if published:
         kind = "published-all" if published.is_mixed else "published"
         return source | {"corruptions": kind, "frost": "published"}

@@ -11,14 +11,16 @@ import PIL.Image
 import pytest
 from filelock import FileLock
 
-from pytest_cvgl import DataError, Query, assert_no_regression, evaluate, open_dataset
+from pytest_cvgl import DataError, OptionError, Query, assert_no_regression, evaluate, open_dataset
 from pytest_cvgl.cli import main
+from pytest_cvgl.gates.baseline import check_same_benchmark
 from pytest_cvgl.images import read_image
 from pytest_cvgl.scoring.batches import ground_batches
 from pytest_cvgl.scoring.plan import make_plan
 from support.adapters import Pixels
 from support.layouts import save, save_text
 from support.pictures import scene
+from support.signals import heed_ctrl_c
 
 
 @pytest.fixture
@@ -79,6 +81,13 @@ def test_repeated_names_pngs_and_an_own_corruption(export, pytester):
     assert contents("out/severity-1/extra/invert").keys() == set(names)
     assert contents("out")["severity-2/weather/snow/leeds/1.png"].startswith(b"\x89PNG")
     expected = pixels(open_dataset("csv", "data/pairs.csv"), "snow-2,mine.py:invert-1")
+    own.write_text("def invert(image, severity, rng): return 250 - image")
+    edited = evaluate(Pixels(), open_dataset("csv", "data/pairs.csv"), "mine.py:invert-1")
+    stale = open_dataset("csv", "data/pairs.csv", corrupted="out")
+    with pytest.raises(OptionError, match="exported from another version of invert"):
+        evaluate(Pixels(), stale, "mine.py:invert-1")
+    with pytest.raises(DataError, match="another version of your corruption invert"):
+        check_same_benchmark(edited, evaluate(Pixels(), stale, "invert-1"))
     own.unlink()
     stored = open_dataset("csv", "data/pairs.csv", corrupted="out")
     np.testing.assert_equal(pixels(stored, "snow-2,invert-1"), expected)
@@ -101,7 +110,7 @@ def test_each_source_is_decoded_once_and_a_repeat_writes_only_what_is_missing(ex
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_an_interrupted_export_has_only_whole_images_and_resumes(export, tiny_root, how):
     command = [Path(sys.executable).with_name("cvgl"), "export", f"--data=cvusa={tiny_root}"]
-    with subprocess.Popen([*command, "-o", "out"], stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen([*command, "-o", "out"], preexec_fn=heed_ctrl_c) as process:
         while process.poll() is None and not Path("out/severity-3").exists():
             time.sleep(0.005)
         process.send_signal(how)

@@ -21,7 +21,8 @@ def place_of(cell, sheet):
 
 def test_the_sheet_has_a_row_for_each_corruption_and_a_column_for_each_severity(pytester):
     save(Path("street.png"), image := scene(48, 128))
-    assert main(["preview", "street.png", "-o", "sheet.png"]) == 0
+    for subsets in ("fog-1", "all"):  # its own sheet may be replaced
+        assert main(["preview", "street.png", "-o", "sheet.png", "--subsets", subsets]) == 0
     sheet = read_image(Path("sheet.png"))
     (top, left), (bottom, right) = (
         place_of(corrupt(image, *subset, jpeg_quality=75), sheet)
@@ -35,8 +36,8 @@ def test_the_sheet_has_a_row_for_each_corruption_and_a_column_for_each_severity(
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("street.png -o street.png", "Name a new"),
-        ("street.png -o sheet.pdf", "Name a new .jpg or .png"),
+        ("street.png -o street.png", "not ours to replace"),
+        ("street.png -o sheet.pdf", "Name a .jpg or .png"),
         ("street.png --subsets=mixed", "Name the corruptions"),
         ("absent.png", "Cannot read absent.png"),
     ],

@@ -94,7 +94,7 @@ def test_a_split_column_chooses_the_rows(tmp_path):
         read(tmp_path, text)
     with pytest.raises(DataError, match="line 3: the split is 'trian'"):
         read(tmp_path, text.replace("val", "trian"), split="train")
-    with pytest.raises(DataError, match="only test"):
+    with pytest.raises(DataError, match="has no split column"):
         read(tmp_path, CLEAN, split="train")
 
 

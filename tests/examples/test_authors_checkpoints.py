@@ -10,6 +10,7 @@ from pytest_cvgl_examples.geodtr import GeoDtr
 from pytest_cvgl_examples.l2ltr import L2ltr
 from pytest_cvgl_examples.sample4geo import Sample4Geo
 from pytest_cvgl_examples.transgeo import TransGeo
+from torch.utils.data import default_collate
 
 from pytest_cvgl import ModelError
 from support.pictures import scene
@@ -121,8 +122,12 @@ def test_transgeo_in_both_stages(reference_dir, saved):
     stage2 = saved({"state_dict": second.state(), "best_acc1": np.float64(94.1)})
     with pytest.raises(ModelError, match=r"stage1=PATH, or approximate=true"):
         TransGeo(stage2, "cvusa")
-    with pytest.raises(ModelError, match="must be stage 2"):
+    with pytest.raises(ModelError, match="must be stage 2"), pytest.warns(match="approximate"):
         TransGeo(stage1, "cvusa", stage1=stage2)
+    with pytest.warns(match="approximate"):
+        approximate = TransGeo(stage2, "cvusa", approximate=True).eval()
+    tile = default_collate([approximate.prepare_aerial(scene(400, 400))])
+    assert approximate.encode_aerial(tile).shape == (1, 1000)
     coarse, fine = TransGeo(stage1, "cvusa").eval(), TransGeo(stage2, "cvusa", stage1).eval()
     for dtype in PRECISIONS:
         inputs = first.inputs("cvusa_stage1", dtype)

@@ -6,7 +6,7 @@ import torch
 from onnxruntime.quantization import quantize_dynamic
 from pytest_cvgl_examples.onnx import Onnx
 
-from pytest_cvgl import ModelError, evaluate, load_results
+from pytest_cvgl import ModelError, OptionError, evaluate, load_results
 from support.pictures import scene
 from support.small_models import small
 
@@ -16,9 +16,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::Deprec
 
 def export(network, example, path, open_axes=()):
     shapes = (dict.fromkeys(open_axes, torch.export.Dim.DYNAMIC),)
-    torch.onnx.export(
-        network.eval(), (example,), path, dynamic_shapes=shapes, dynamo=True, external_data=False
-    )
+    options = {"dynamo": True, "opset_version": 18, "external_data": False}
+    torch.onnx.export(network.eval(), (example,), path, dynamic_shapes=shapes, **options)
     return path
 
 
@@ -76,8 +75,10 @@ def without_shape_notes(path):
     return model
 
 
-def test_an_open_size_and_a_missing_file_are_named(tensorflow_style):
+def test_mistakes_are_named(tensorflow_style):
+    with pytest.raises(OptionError, match="Multiply it by 255"):
+        Onnx(tensorflow_style, tensorflow_style, (0.485, 0.456, 0.406, 0.229, 0.224, 0.225))
     with pytest.raises(ModelError, match="ground_size=HEIGHT,WIDTH"):
         Onnx(tensorflow_style, tensorflow_style, "none")
-    with pytest.raises(ModelError, match=r"absent\.onnx is not a file"):
+    with pytest.raises(ModelError, match=r"absent\.onnx is not an ONNX file"):
         Onnx("absent.onnx", tensorflow_style, "none")

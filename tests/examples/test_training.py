@@ -22,7 +22,7 @@ def train(name, *options, output="weights.pth"):
 
 
 def weights(path):
-    return torch.load(path)["state_dict"]
+    return torch.load(path, map_location="cpu")["state_dict"]
 
 
 @pytest.fixture(autouse=True)
@@ -35,10 +35,12 @@ def seen():
     return open_dataset("demo-vigor", split="train", size=8, shrink=8)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("name", SMALL)
-def test_the_loss_falls_and_the_weights_load(name, capsys, seen):
+def test_the_loss_falls_and_the_weights_load(name, device, capsys, seen):
     rate = {"l2ltr": 1e-4, "transgeo": 3e-4}.get(name, 1e-3)
-    assert train(name, "--epochs=12", "--batch-size=8", f"--learning-rate={rate}", "--asam=0") == 0
+    recipe = "--epochs=12", "--batch-size=8", f"--learning-rate={rate}", "--asam=0"
+    assert train(name, *recipe, f"--device={device}") == 0
     first, *_, last = map(float, re.findall(r"loss (\S+)", capsys.readouterr().out))
     assert last < 0.9 * first
     model = adapter(name)("weights.pth", "csv")
@@ -77,6 +79,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(monkeypatch, capsys):
     assert re.search(r"(?s)exists\. Add --resume.*seed 0, not 1", capsys.readouterr().err)
     assert train(*options, "--resume") == 0
     torch.testing.assert_close(weights("weights.pth"), weights("straight.pth"), atol=0, rtol=0)
+    assert train(*options, "--resume", "--epochs=3") == 0
+    assert torch.load("weights.pth")["step"] == 6
 
 
 @pytest.mark.parametrize("option", ["--strategy=enhanced", "--turns", "--asam=2", "--seed=1"])
@@ -91,7 +95,8 @@ def test_each_option_changes_what_is_learned(option):
     ("name", "option", "message"),
     [
         ("safa", "--set=widht=8", "no setting widht. It has: size, width, stages"),
-        ("safa", "--set=size=big", "cannot be built"),
+        ("safa", "--set=size=32", "size takes HEIGHT,WIDTH"),
+        ("safa", "--set=stages=9", "cannot be built: VGG16 has 1 to 5 stages"),
         ("safa", "--batch-size=9", "has 8 pairs"),
         ("safa", "--epochs=0", "at least 1 epoch"),
         ("safa", "--learning-rate=1e30", "Lower --learning-rate"),

@@ -76,6 +76,13 @@ def test_an_unsupported_drop_fails_a_sample_and_names_the_sample_needed():
     assert f"--cvgl-queries={np.ceil(needed):.0f}." in message
 
 
+@pytest.mark.parametrize(("recall", "fails"), [(13 / 16, False), (12 / 16, True)])
+def test_a_gross_drop_fails_even_where_the_whole_split_cannot_confirm_it(recall, fails):
+    baseline, run = (made_up("retrieval", {"clean": ranks(share, 16)}) for share in (1, recall))
+    messages = failed(run, baseline=baseline).values()
+    assert ["inconclusive" in message for message in messages] == [True] * fails
+
+
 def test_a_small_sample_says_how_large_a_drop_it_could_have_seen():
     def lines(count):
         run = full_run(0.9, 0.7, count=count)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -89,6 +90,9 @@ def test_merged_shards_are_the_whole_run(cvgl, report, capsys):
         report("whole")["scores"],
     )
     assert main(["check", "out"]) == 1
+    assert main(["merge", "s3", "s1", "s2", "-o", "whole"]) == 0
+    assert [path.name for path in Path("whole").iterdir()] == ["results.json"]
+    shutil.copy("out/results.json", "kept.json")
 
     cvgl(SUBSETS, *GATES, "--cvgl-shard=3/3", "--cvgl-report=seed", "--cvgl-seed=1")
     cvgl(SUBSETS, *GATES, "--cvgl-shard=3/3", "--cvgl-report=model", model="Unseeded")
@@ -101,6 +105,7 @@ def test_merged_shards_are_the_whole_run(cvgl, report, capsys):
         "merge s1 s2 model": "differ in model",
         "merge s1 s2 part": "No shard scored pixelate-",
         "merge s1 s2 s3 -o s1": "is one of the shards",
+        "merge s1 s2 s3 -o kept.json": "not ours to replace",
     }.items():
         capsys.readouterr()
         assert main(arguments.split()) == 4
@@ -133,7 +138,7 @@ def test_a_test_of_the_users_that_no_shard_passed_fails_the_merged_run(
     result.stdout.fnmatch_lines([message])
     assert main(["merge", "s1", "s2", "-o", "out"]) == 0
     capsys.readouterr()
-    assert main(["check", "out", "--gate", "clean: recall@1 >= 90%"]) == 1
+    assert main(["check", "out"]) == 1
     assert f"FAILED  test_own.py::test_{chosen}" in capsys.readouterr().out
 
 

@@ -154,3 +154,13 @@ def test_a_gate_does_not_slip_to_another_task_when_the_data_has_no_positions(cvg
     (root / "all.csv").write_text("1,2,1,2,0\n" * 3)
     result = cvgl("--cvgl-gate=clean: median_error < 3", model="BothRoles", data=f"cvusa={root}")
     result.stderr.fnmatch_lines(["*no positions to score the model's localization on*"])
+
+
+@pytest.mark.parametrize("name", ["summary.md", "results.json"])
+def test_a_report_replaces_an_earlier_one_but_no_file_of_the_users(cvgl, pytester, name):
+    for _ in range(2):
+        cvgl("--cvgl-subsets=clean", "--cvgl-report=out").assert_outcomes(passed=1)
+    (pytester.path / name).write_text("mine")
+    result = cvgl("--cvgl-subsets=clean", "--cvgl-report=.")
+    assert (result.ret, (pytester.path / name).read_text()) == (pytest.ExitCode.USAGE_ERROR, "mine")
+    result.stderr.fnmatch_lines([f"*{name} exists, and is not ours to replace*"])

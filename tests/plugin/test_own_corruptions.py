@@ -35,7 +35,7 @@ def test_it_is_scored_gated_and_reported_beside_ours(cvgl, pytester, report, eit
         """
         import pytest
 
-        @pytest.mark.cvgl(subsets="invert-5,low_light")
+        @pytest.mark.cvgl(subsets="mine.py:invert-5,low_light")
         def test_inverted(cvgl_score):
             assert cvgl_score.rce == 1
         """

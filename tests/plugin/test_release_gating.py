@@ -41,9 +41,10 @@ def test_a_damaged_model_fails_against_its_baseline(cvgl, pytester, report, eith
         for line in capsys.readouterr().out.splitlines()
         if line.startswith(("PASSED  ", "FAILED  "))
     ]
-    assert len(verdicts) == 3
+    assert len(verdicts) == 3 + 1  # the gates, and the test
     assert set(verdicts) <= set(result.outlines)
     assert main(["check", "out", "--gate", "clean: recall@1 >= 90%"]) == 0
+    assert "they were not judged" in capsys.readouterr().out
     assert main(["check", "base", "--baseline", "out"]) == 0
 
 

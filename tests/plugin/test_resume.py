@@ -14,6 +14,7 @@ from pytest_cvgl.plugin import journal
 from support import adapters
 from support.adapters import images_encoded
 from support.layouts import write_cvusa
+from support.signals import heed_ctrl_c
 
 SUBSETS = "--cvgl-subsets=fog,contrast,pixelate"
 PROBE = 2
@@ -23,11 +24,6 @@ PROBE = 2
 def runs(pytester, monkeypatch):
     monkeypatch.setenv("CVGL_CACHE_DIR", str(pytester.path / "cache"))
     return pytester.path / "cache/runs"
-
-
-def heed_ctrl_c():
-    """A shell starts background jobs with it ignored, and their children inherit that."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 @pytest.fixture

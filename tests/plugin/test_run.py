@@ -25,7 +25,7 @@ def test_a_run_has_81_tests_and_closes_with_the_table(cvgl, report):
     assert len(scores) == 81
     result.stdout.fnmatch_lines(["*mean of 80", "No gates are set, so this run only measured*"])
     result.stdout.fnmatch_lines(
-        ["cvgl: expected time about 0:*", "* was the bottleneck: at * images/s*"]
+        ["cvgl: expected time about 0:*", "* was the bottleneck: the run scored * images/s*"]
     )
 
 

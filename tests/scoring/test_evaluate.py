@@ -100,7 +100,7 @@ class Awkward(RetrievalModel):
         assert torch.is_inference_mode_enabled()
         assert not self.training
         out = self.buffer[: len(meta)]
-        out[:] = (batch["bgr"].double() * batch["gain"][0]).cpu()
+        out[:] = (batch["bgr"].double() * batch["gain"][0]).cpu().numpy()
         return out
 
     encode_aerial = encode_ground
