@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,9 +45,12 @@ class OwnCorruption:
 
     @property
     def source_hash(self) -> str:
+        function, bound = self.function, ""
+        if isinstance(function, partial):
+            function, bound = function.func, repr((function.args, function.keywords))
         with suppress(TypeError, OSError):  # built in, or typed at a prompt
-            return source_of(inspect.unwrap(getattr(self.function, "func", self.function)))
-        return digest(self.name)
+            return digest(source_of(inspect.unwrap(function)), bound)
+        return digest(self.name, bound)
 
 
 def name_of(origin: Any) -> str:
@@ -86,6 +90,8 @@ def choose(
         [name_of(item) if callable(item) else item for item in items], [*names, *origins]
     )
     needed = {subset.corruption for subset in subsets if not is_built_in(subset)}
+    for name in needed:  # an entry point's too
+        check_own_name(name)
     needed -= names - origins.keys()
     return subsets, {name: OwnCorruption(origins.get(name, name)) for name in sorted(needed)}
 

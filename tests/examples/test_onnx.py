@@ -1,6 +1,5 @@
 import cv2
 import numpy as np
-import onnx
 import pytest
 import torch
 from onnxruntime.quantization import quantize_dynamic
@@ -10,14 +9,15 @@ from pytest_cvgl import ModelError, OptionError, evaluate, load_results
 from support.pictures import scene
 from support.small_models import small
 
-# The exporter warns of torch's own internals.
+# The exporter warns that it is deprecated.
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 
 
 def export(network, example, path, open_axes=()):
-    shapes = (dict.fromkeys(open_axes, torch.export.Dim.DYNAMIC),)
-    options = {"dynamo": True, "opset_version": 18, "external_data": False}
-    torch.onnx.export(network.eval(), (example,), path, dynamic_shapes=shapes, **options)
+    axes = {"images": {axis: f"axis{axis}" for axis in open_axes}}
+    names = {"input_names": ["images"], "dynamic_axes": axes}
+    # The newer exporter works only with an onnxscript of the same age as torch.
+    torch.onnx.export(network.eval(), (example,), path, dynamo=False, **names)
     return path
 
 
@@ -63,16 +63,9 @@ def test_a_quantized_model_is_scored(tmp_path, tiny):
     torch.manual_seed(0)
     network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(192, 96))
     exported = export(network, torch.zeros(2, 3, 8, 8), tmp_path / "float.onnx", [0])
-    quantize_dynamic(without_shape_notes(exported), path := tmp_path / "int8.onnx")
+    quantize_dynamic(exported, path := tmp_path / "int8.onnx")
     assert path.stat().st_size < exported.stat().st_size / 2
     assert evaluate(Onnx(path, path, "signed"), tiny, "clean")["clean"]["recall@1"] > 0.9
-
-
-def without_shape_notes(path):
-    """The quantizer transposes weights, and then trips over the exporter's note of their shape."""
-    model = onnx.load(path)
-    del model.graph.value_info[:]
-    return model
 
 
 def test_mistakes_are_named(tensorflow_style):
