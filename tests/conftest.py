@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import pkgutil
@@ -20,6 +21,8 @@ for module in pkgutil.walk_packages(pytest_cvgl.__path__, "pytest_cvgl."):
 for name in ("timm", "onnxruntime"):
     importlib.import_module(name)
 numba.njit(lambda: None)()  # Numba imports most of itself on first use
+gc.freeze()  # each run inside a test ends with several collections
+torch.set_num_threads(1)  # the threads of two workers would spin waiting for each other
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")

@@ -47,7 +47,7 @@ class OwnCorruption:
     def source_hash(self) -> str:
         function, bound = self.function, ""
         if isinstance(function, partial):
-            function, bound = function.func, repr((function.args, function.keywords))
+            bound, function = repr((function.args, function.keywords)), function.func
         with suppress(TypeError, OSError):  # built in, or typed at a prompt
             return digest(source_of(inspect.unwrap(function)), bound)
         return digest(self.name, bound)

@@ -1,6 +1,10 @@
 """The entry point. Every pytest run imports this, so the rest loads only when it is used."""
 
+import gc
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import pytest
 
@@ -34,6 +38,20 @@ def pytest_configure(config: pytest.Config) -> None:
         if any(arg.startswith("cvgl::") for arg in config.args):
             raise pytest.UsageError("The cvgl:: tests exist only with --cvgl-model.")
     elif not config.getoption("help"):
-        from pytest_cvgl.plugin.roles import register_roles
-
+        with _importing_for_good():
+            from pytest_cvgl.plugin.roles import register_roles
         register_roles(config)
+
+
+@contextmanager
+def _importing_for_good() -> Iterator[None]:
+    """Garbage collections would otherwise spend seconds of each run on the objects of torch."""
+    if "pytest_cvgl.plugin.roles" in sys.modules or not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
