@@ -27,10 +27,10 @@ bench: $(INSTALLED)
 oldest: $(INSTALLED)
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --seed --python $(PYTHON) .venv-oldest
-	$(BIN)/uv pip install --quiet --python .venv-oldest --resolution lowest-direct --editable '.[test]'
+	$(BIN)/uv pip install --quiet --python .venv-oldest --resolution lowest-direct --editable '.[models,test]'
 	.venv-oldest/bin/pytest -n 2
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,models,test]'
 	touch $@

@@ -1,19 +1,16 @@
-"""The `cvgl` command. Judging saved results needs no torch, so the rest loads on demand."""
+"""The arguments of the `cvgl` command. What needs torch or images loads only when it is run."""
 
 import argparse
 import sys
 from collections.abc import Callable, Sequence
 from enum import IntEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_cvgl.errors import CvglError, OptionError
-from pytest_cvgl.gates.judgement import Judgement, judge_saved, refuse_incomplete
-from pytest_cvgl.reports.sentences import outcome
-from pytest_cvgl.reports.terminal import summary
+from pytest_cvgl.commands import saved_results
+from pytest_cvgl.errors import CvglError
 from pytest_cvgl.results.examples import Example
-from pytest_cvgl.results.file import check_replaceable, load_results, results_file, save_results
-from pytest_cvgl.results.merging import merge_shards
 from pytest_cvgl.results.table import Results
 
 if TYPE_CHECKING:
@@ -46,51 +43,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def check(options: argparse.Namespace) -> ExitCode:
     """Judge saved results, as the plugin would have."""
-    results = load_results(options.results)
-    refuse_incomplete(results)
-    had_its_own = any(map(results.record.get, ("given_gates", "baseline", "failed_tests")))
-    judgement = _judged(results, options)
-    for message in judgement.failure_messages:
-        print(message, end="\n\n")
-    print("\n".join(summary(judgement)))
-    if options.gate and had_its_own:
-        print("--gate replaces the run's own gates, baseline and tests: they were not judged.")
-    failed = outcome(judgement) == "Failed"
-    if failed and not judgement.failure_messages:
-        print("The run itself failed, though none of these gates did. See its output.")
-    return ExitCode.FAILED if failed else ExitCode.OK
+    passed = saved_results.check(options.results, options.gate, options.baseline)
+    return ExitCode.OK if passed else ExitCode.FAILED
 
 
 def merge(options: argparse.Namespace) -> ExitCode:
     """Join the results of every shard of a run."""
-    from pytest_cvgl.reports.folder import remove_reports
-
-    output = results_file(options.output)
-    if output.resolve() in {results_file(path).resolve() for path in options.shards}:
-        raise OptionError(f"{output} is one of the shards. Name another output with -o.")
-    merged = merge_shards({str(path): load_results(path) for path in options.shards})
-    if (baseline := merged.record.get("baseline")) and output.resolve() == Path(baseline).resolve():
-        raise OptionError(f"{output} is these shards' baseline. Name another output with -o.")
-    check_replaceable(output)
-    if output.name == "results.json":
-        remove_reports(output.parent)  # they would describe other results
-    save_results(merged, output)
-    print(f"Merged {len(options.shards)} shards into {output}. Judge them with cvgl check.")
+    saved_results.merge(options.shards, options.output)
     return ExitCode.OK
 
 
 def report(options: argparse.Namespace) -> ExitCode:
     """Write summary.md, report.html and the paper's table. Several results compare side by side."""
-    from pytest_cvgl.reports.folder import check_report_folder, write_reports
-
-    runs = [load_results(path) for path in options.results]
-    models = [results.provenance["model"] for results in runs]
-    names = models if len(set(models)) == len(models) else list(map(str, options.results))
-    judgements = {name: _judged(run, options) for name, run in zip(names, runs, strict=True)}
-    folder = options.output or results_file(options.results[0]).parent
-    check_report_folder(folder)
-    write_reports(folder, judgements, _examples(runs[0], options) if options.data else ())
-    print(f"Wrote {folder / 'report.html'}, with summary.md, table.csv and table.tex beside it.")
+    pictures = partial(_examples, options)
+    saved_results.report(options.results, options.output, options.gate, options.baseline, pictures)
     return ExitCode.OK
 
 
@@ -122,22 +88,9 @@ def list_names(options: argparse.Namespace) -> ExitCode:
     return ExitCode.OK
 
 
-def _judged(results: Results, options: argparse.Namespace) -> Judgement:
-    """By the gates and baseline given, or with neither, by those that the run had."""
-    gates, baseline = options.gate, options.baseline
-    if gates:
-        results.record.pop("failed_tests", None)
-    else:
-        gates = results.record.get("given_gates", [])
-        baseline = baseline or results.record.get("baseline")
-    if baseline and not (options.baseline or Path(baseline).exists()):
-        raise OptionError(f"The run's baseline, {baseline}, is not here. Name it with --baseline.")
-    if options.gate or options.baseline:
-        results.record.pop("passed", None)
-    return judge_saved(results, gates, load_results(baseline) if baseline else None)
-
-
-def _examples(results: Results, options: argparse.Namespace) -> list[Example]:
+def _examples(options: argparse.Namespace, results: Results) -> list[Example]:
+    if not options.data:
+        return []
     from pytest_cvgl.scoring.pictures import examples_from_dataset
 
     return examples_from_dataset(results, _dataset(options, results.provenance["split"]))

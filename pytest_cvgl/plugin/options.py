@@ -30,7 +30,7 @@ OPTIONS = {
         Option(
             "data_arg", "KEY=VALUE", "an argument for the dataset, such as cities=Chicago", True
         ),
-        Option("subsets", "LIST", "such as fog-3,noise,severity-5 or mixed (default: all 80)"),
+        Option("subsets", "LIST", "such as fog-3,noise, mixed or file.py:attr (default: the 80)"),
         Option("queries", "N", "score a seeded sample of N queries against the whole gallery"),
         Option("seed", "N", "the seed of the sample and of the corruptions (default: 0)"),
         Option("device", "DEVICE", "the torch device (default: cuda where there is one)"),

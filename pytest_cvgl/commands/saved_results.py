@@ -1,0 +1,82 @@
+"""Judging, merging and presenting saved results, which needs no torch."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from pytest_cvgl.errors import OptionError
+from pytest_cvgl.gates.judgement import Judgement, judge_saved, refuse_incomplete
+from pytest_cvgl.reports.folder import check_report_folder, remove_reports, write_reports
+from pytest_cvgl.reports.sentences import outcome
+from pytest_cvgl.reports.terminal import summary
+from pytest_cvgl.results.examples import Example
+from pytest_cvgl.results.file import check_replaceable, load_results, results_file, save_results
+from pytest_cvgl.results.merging import merge_shards
+from pytest_cvgl.results.table import Results
+
+
+def check(path: Path, gates: Sequence[str], baseline: Path | None) -> bool:
+    """Print the verdicts, and say whether they pass."""
+    results = load_results(path)
+    refuse_incomplete(results)
+    had_its_own = any(map(results.record.get, ("given_gates", "baseline", "failed_tests")))
+    judgement = _judged(results, gates, baseline)
+    for message in judgement.failure_messages:
+        print(message, end="\n\n")
+    print("\n".join(summary(judgement)))
+    if gates and had_its_own:
+        print("--gate replaces the run's own gates, baseline and tests: they were not judged.")
+    failed = outcome(judgement) == "Failed"
+    if failed and not judgement.failure_messages:
+        print("The run itself failed, though none of these gates did. See its output.")
+    return not failed
+
+
+def merge(shards: Sequence[Path], output: Path) -> None:
+    output = results_file(output)
+    if output.resolve() in {results_file(path).resolve() for path in shards}:
+        raise OptionError(f"{output} is one of the shards. Name another output with -o.")
+    merged = merge_shards({str(path): load_results(path) for path in shards})
+    if (baseline := merged.record.get("baseline")) and output.resolve() == Path(baseline).resolve():
+        raise OptionError(f"{output} is these shards' baseline. Name another output with -o.")
+    check_replaceable(output)
+    if output.name == "results.json":
+        remove_reports(output.parent)  # they would describe other results
+    save_results(merged, output)
+    print(f"Merged {len(shards)} shards into {output}. Judge them with cvgl check.")
+
+
+def report(
+    paths: Sequence[Path],
+    output: Path | None,
+    gates: Sequence[str],
+    baseline: Path | None,
+    pictures_of: Callable[[Results], Sequence[Example]],
+) -> None:
+    runs = [load_results(path) for path in paths]
+    models = [results.provenance["model"] for results in runs]
+    names = models if len(set(models)) == len(models) else list(map(str, paths))
+    judgements = {
+        name: _judged(run, gates, baseline) for name, run in zip(names, runs, strict=True)
+    }
+    folder = output or results_file(paths[0]).parent
+    check_report_folder(folder)
+    write_reports(folder, judgements, pictures_of(runs[0]))
+    print(f"Wrote {folder / 'report.html'}, with summary.md, table.csv and table.tex beside it.")
+
+
+def _judged(results: Results, gates: Sequence[str], baseline: Path | None) -> Judgement:
+    """By the gates and baseline given, or with no gate, by those that the run had."""
+    record = results.record
+    if gates or baseline:
+        record.pop("passed", None)
+    if gates:
+        record.pop("failed_tests", None)
+    else:
+        gates = record.get("given_gates", [])
+        if not baseline and record.get("baseline"):
+            baseline = Path(record["baseline"])
+            if not baseline.exists():
+                raise OptionError(
+                    f"The run's baseline, {baseline}, is not here. Name it with --baseline."
+                )
+    return judge_saved(results, gates, load_results(baseline) if baseline else None)
