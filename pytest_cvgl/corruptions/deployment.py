@@ -1,11 +1,15 @@
 """Faults that cross-view deployments meet. Outside the 80, they register as users' do."""
 
+from functools import cache
+
 import cv2
 import numpy as np
 from numpy.random import Generator
+from scipy.special import ndtri
 
-from pytest_cvgl.corruptions.sampling import normal_field
-from pytest_cvgl.images import Image
+from pytest_cvgl.corruptions.sampling import random_levels
+from pytest_cvgl.images import Array, Image
+from pytest_cvgl.jit import kernel
 
 LARGEST_TURN = (10, 22.5, 45, 90, 180)  # degrees either way
 FIELD_OF_VIEW = (270, 180, 120, 90, 70)  # degrees
@@ -14,6 +18,7 @@ HIDDEN_SHARE = (0.05, 0.1, 0.2, 0.35, 0.5)
 
 _GAMMA = 2.2
 _PHOTONS_AT_WHITE, _READ_NOISE = 2000, 1.5  # electrons
+_OUTPUTS = 1024  # so the noise stops at 3.3 deviations
 _DIRT = (38, 31, 25)
 _BLOBS_DOWN, _CELLS_PER_BLOB = 3, 16
 
@@ -36,15 +41,25 @@ def limited_fov(image: Image, severity: int, rng: Generator) -> Image:
 
 def low_light(image: Image, severity: int, rng: Generator) -> Image:
     """Underexpose, with the shot and read noise of the few photons that are left."""
-    height, width, _ = image.shape
-    photons = _PHOTONS_AT_WHITE * (np.arange(256) / 255) ** _GAMMA / 2 ** STOPS_DARKER[severity - 1]
-    mean, deviation = (
-        cv2.LUT(image, (values / _PHOTONS_AT_WHITE).astype(np.float32))
-        for values in (photons, np.sqrt(photons + _READ_NOISE**2))
-    )
-    light = mean + deviation * normal_field(rng, height, 3 * width, 0, 1).reshape(image.shape)
-    encoded = cv2.pow(np.maximum(light, 1e-9), 1 / _GAMMA)
-    return np.asarray(cv2.convertScaleAbs(encoded, alpha=255))
+    table = _underexposures(STOPS_DARKER[severity - 1])
+    return _draw(table, image.ravel(), random_levels(rng, image.size)).reshape(image.shape)
+
+
+@cache
+def _underexposures(stops: int) -> Array:
+    """For each input value, its equally likely outputs."""
+    photons = _PHOTONS_AT_WHITE * (np.arange(256)[:, None] / 255) ** _GAMMA / 2**stops
+    noise = ndtri((np.arange(_OUTPUTS) + 0.5) / _OUTPUTS) * np.sqrt(photons + _READ_NOISE**2)
+    light = np.maximum(photons + noise, 0) / _PHOTONS_AT_WHITE
+    return np.asarray(np.rint(255 * light ** (1 / _GAMMA)), np.uint8)
+
+
+@kernel
+def _draw(table: Array, values: Array, levels: Array) -> Array:
+    out = np.empty_like(values)
+    for i in range(values.size):
+        out[i] = table[values[i], levels[i] % _OUTPUTS]
+    return out
 
 
 def lens_occlusion(image: Image, severity: int, rng: Generator) -> Image:
