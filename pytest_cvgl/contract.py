@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
@@ -175,6 +176,8 @@ def _probe_for_parent(exchange: Path) -> None:
             importlib.import_module(name)
         except ModuleNotFoundError:  # pytest may have imported it by its path
             sys.modules[name] = import_file(Path(file))
+            package = name.partition(".")[0]  # which unpickling imports as well
+            sys.modules.setdefault(package, ModuleType(package))
     exchange.write_bytes(pickle.dumps([_probe(_bare(c)) for c in pickle.loads(pickled)]))
 
 
