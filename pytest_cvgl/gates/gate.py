@@ -9,7 +9,7 @@ from fractions import Fraction
 from pytest_cvgl.errors import NotMeasuredError, OptionError, unknown_name
 from pytest_cvgl.results.metrics import Metric
 from pytest_cvgl.results.table import Results
-from pytest_cvgl.subsets import CLEAN, SCOPE_WORDS, SELECTOR_HINT, Subset, selectors
+from pytest_cvgl.subsets import CLEAN, SCOPE_WORDS, SELECTOR_HINT, SELECTORS, Subset, selectors
 from pytest_cvgl.tasks import TASKS
 
 OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -101,9 +101,11 @@ def _split_task(words: str) -> tuple[str | None, str]:
 def parse_scope(scope: str, results: Results) -> tuple[bool, tuple[Subset, ...]]:
     first, _, rest = scope.partition(" ")
     words = (rest or "selected") if first == "each" else scope
-    known = [*SCOPE_WORDS, *selectors(results.own_corruptions)]
-    if "," not in words and words not in known:
-        raise unknown_name("scope", words, known, f"{SELECTOR_HINT} Also: mean, selected, each.")
+    if "," not in words and words not in (*SCOPE_WORDS, *SELECTORS):
+        known = [*SCOPE_WORDS, *selectors(results.own_corruptions)]  # reads the entry points
+        if words not in known:
+            hint = f"{SELECTOR_HINT} Also: mean, selected, each."
+            raise unknown_name("scope", words, known, hint)
     subsets = results.scope(words)
     return first == "each" or len(subsets) == 1, subsets
 
