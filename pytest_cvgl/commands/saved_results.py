@@ -27,7 +27,9 @@ def check(path: Path, gates: Sequence[str], baseline: Path | None) -> bool:
         print("--gate replaces the run's own gates, baseline and tests: they were not judged.")
     failed = outcome(judgement) == "Failed"
     if failed and not judgement.failure_messages:
-        print("The run itself failed, though none of these gates did. See its output.")
+        print(
+            "The run or one of its shards failed, though none of these gates did. See its output."
+        )
     return not failed
 
 

@@ -48,6 +48,10 @@ class Closing:
         # xdist reports a worker's internal error and then exits with 0.
         self._problems.append("pytest had an internal error, so these results are incomplete.")
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._failed_tests.add(report.nodeid)
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed and not report.nodeid.startswith(f"{NODE_ID}::"):
             self._failed_tests.add(report.nodeid)
@@ -67,10 +71,10 @@ class Closing:
                 "tests out on purpose, use -k, -m or --cvgl-subsets."
             )
         # Even if a mark such as xfail, or a hook, has hidden the test that failed.
-        failed = bool(self._problems or judgement.failure_messages)
-        run.results.record = (
-            judgement.record(not (failed or session.exitstatus)) | run.results.record
-        )
+        failed = bool(self._problems or judgement.failure_messages or session.exitstatus)
+        run.results.record = judgement.record(not failed) | run.results.record
+        if run.job.shard:
+            run.results.record["shard_failed"] = failed
         if self._folder:
             self._write(self._folder)
         if failed or self._problems:

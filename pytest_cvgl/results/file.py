@@ -14,7 +14,10 @@ from pytest_cvgl.storage import has_mark, refuse_to_replace, write_whole
 from pytest_cvgl.subsets import Subset, subset_named
 
 FORMAT = 1
-_RECORD = ("passed", "complete", "faults", "failed_tests", "gates", "given_gates", "baseline")
+_RECORD = (
+    *("passed", "complete", "shard_failed", "faults", "failed_tests"),
+    *("gates", "given_gates", "baseline"),
+)
 _NEEDED = {
     "model",
     "dataset",

@@ -48,6 +48,8 @@ def merge_shards(shards: Mapping[str, Results]) -> Results:
         "failed_tests": sorted(failed_tests),
         **{key: merged.record[key] for key in ("given_gates", "baseline") if key in merged.record},
     }
+    if any(shard.record.get("shard_failed") for shard in ordered):
+        merged.record["passed"] = False
     if unscored := [s for s in merged.subsets if not merged.is_settled(s)]:
         raise DataError(f"No shard scored {abbreviate(unscored)}. Run its shard again, in full.")
     return merged
@@ -60,4 +62,5 @@ def _settings(shard: Results) -> dict[str, object]:
         "number of shards": shard.provenance.get("shard", [0, 0])[1],
         "subsets": abbreviate(shard.subsets, len(shard.subsets)),
         "gates": shard.record.get("given_gates"),
+        "having a baseline": bool(shard.record.get("baseline")),  # its path may differ
     }

@@ -97,12 +97,14 @@ def test_merged_shards_are_the_whole_run(cvgl, report, capsys):
     cvgl(SUBSETS, *GATES, "--cvgl-shard=3/3", "--cvgl-report=seed", "--cvgl-seed=1")
     cvgl(SUBSETS, *GATES, "--cvgl-shard=3/3", "--cvgl-report=model", model="Unseeded")
     cvgl(SUBSETS, *GATES, "--cvgl-shard=3/3", "--cvgl-report=part", "-k", "pixelate-5")
+    cvgl(SUBSETS, *GATES, "--cvgl-shard=3/3", "--cvgl-report=compared", "--cvgl-baseline=whole")
     for arguments, message in {
         "check s1": "one shard",
         "merge s2": "Missing shards: 1/3, 3/3",
         "merge s1 s2 s3 s3/results.json": "both shard 3",
         "merge s1 s2 seed": "differ in seed",
         "merge s1 s2 model": "differ in model",
+        "merge s1 s2 compared": "differ in having a baseline",
         "merge s1 s2 part": "No shard scored pixelate-",
         "merge s1 s2 s3 -o s1": "is one of the shards",
         "merge s1 s2 s3 -o kept.json": "not ours to replace",
@@ -140,6 +142,23 @@ def test_a_test_of_the_users_that_no_shard_passed_fails_the_merged_run(
     capsys.readouterr()
     assert main(["check", "out"]) == 1
     assert f"FAILED  test_own.py::test_{chosen}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("test_own.py", "import a_module_that_this_machine_lacks"),
+        ("test_own.py", "def test_interrupted(): import pytest; pytest.exit('preempted')"),
+        ("conftest.py", "import pytest\n@pytest.fixture(autouse=True)\ndef leak(): yield; 1 / 0"),
+    ],
+)
+def test_whatever_turns_a_shard_red_fails_the_merged_run(cvgl, pytester, file, text):
+    options = SUBSETS, "--continue-on-collection-errors"
+    assert cvgl(*options, "--cvgl-shard=1/2", "--cvgl-report=s1").ret == 0
+    (pytester.path / file).write_text(text)
+    assert cvgl(*options, "--cvgl-shard=2/2", "--cvgl-report=s2").ret != 0
+    assert main(["merge", "s1", "s2", "-o", "out"]) == 0
+    assert main(["check", "out"]) == 1
 
 
 @contextmanager
