@@ -122,11 +122,13 @@ def _continued(ours: Manifest, folder: Path) -> Manifest:
         return ours
     own = ours.pixel_source["own_corruptions"], theirs.pixel_source["own_corruptions"]
     source = ours.pixel_source | {"own_corruptions": own[1] | own[0]}
+    probes = theirs.probe_pixels | ours.probe_pixels
     same = {
         "seed": ours.seed == theirs.seed,
         "layout": ours.is_mixed == theirs.is_mixed,
         "dataset": ours.images == theirs.images,
         "corruptions": source == theirs.pixel_source | {"own_corruptions": own[0] | own[1]},
+        "corruptions' pixels": all(probes[name] == theirs.probe_pixels[name] for name in own[1]),
     }
     if differing := [name for name, equal in same.items() if not equal]:
         raise OptionError(
@@ -134,7 +136,6 @@ def _continued(ours: Manifest, folder: Path) -> Manifest:
             "folder with -o."
         )
     subsets = in_order(map(subset_named, ours.subsets + theirs.subsets))
-    probes = theirs.probe_pixels | ours.probe_pixels
     return replace(ours, pixel_source=source, probe_pixels=probes, subsets=list(map(str, subsets)))
 
 

@@ -53,9 +53,8 @@ def check_same_benchmark(baseline: Results, run: Results) -> None:
         theirs, ours = baseline.provenance.get(key), run.provenance.get(key)
         if theirs != ours and None not in (theirs, ours):
             raise _refusal(f"differs in its {name}: {_shown(theirs)} there, {_shown(ours)} here")
-    before, now = (results.provenance.get("own_corruptions", {}) for results in (baseline, run))
     for name in drifted_corruptions(baseline, run):
-        if before.get(name) != now.get(name):
+        if name in run.provenance.get("own_corruptions", ()):
             raise _refusal(f"was scored on another version of your corruption {name}")
 
 

@@ -24,6 +24,7 @@ _NAMES = {
     "adapter_source": "the adapter's source",
     "probe_output": "the model's output on probe images",
     "own_corruptions": "the source of your corruptions",
+    "own_pixels": "your corruptions' pixels",
     "dataset_index": "the dataset's index",
     "gallery_files": "the gallery's files",
     "file_times": "the dataset's files",

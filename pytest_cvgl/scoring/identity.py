@@ -13,6 +13,7 @@ import torch
 
 from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
 from pytest_cvgl.errors import CvglError
+from pytest_cvgl.images import Image
 from pytest_cvgl.lookup import source_of
 from pytest_cvgl.results.metrics import Column
 from pytest_cvgl.results.table import Results
@@ -69,13 +70,14 @@ def probe_pixels(plan: Plan) -> dict[str, str]:
     names.update(BENCHMARK_CORRUPTIONS if MIXED in plan.subsets else ())
     rows, columns, channels = np.ogrid[:64, :96, 1:4]
     image = ((rows * columns * channels // 8 + 40 * (columns // 12)) % 256).astype(np.uint8)
-    probe = partial(corrupt, image, jpeg_quality=PUBLISHED_JPEG_QUALITY, frost=plan.dataset.frost)
 
-    def hashed(name: str) -> str:
-        severities = SEVERITIES if name in plan.own else [3]
-        return digest(*(probe(plan.own.get(name, name), s).tobytes() for s in severities))[:8]
+    def probes(name: str) -> list[Image]:
+        if name in plan.own:  # without the JPEG step, so that any change is the function's own
+            return [corrupt(image, plan.own[name], severity) for severity in SEVERITIES]
+        quality = PUBLISHED_JPEG_QUALITY
+        return [corrupt(image, name, 3, jpeg_quality=quality, frost=plan.dataset.frost)]
 
-    return {name: hashed(name) for name in sorted(names)}
+    return {name: digest(*(p.tobytes() for p in probes(name)))[:8] for name in sorted(names)}
 
 
 def probe_output(workshop: Workshop) -> list[float]:
@@ -149,11 +151,12 @@ def file_times_hash(plan: Plan) -> str:
 
 def fingerprint(workshop: Workshop, results: Results) -> dict[str, Any]:
     """All that must be unchanged for saved outcomes to be this run's."""
-    incidental = ("probe_pixels", "gallery_content")  # the first follows from the versions
-    plan = workshop.plan
+    plan, provenance = workshop.plan, results.provenance
+    incidental = ("probe_pixels", "gallery_content")  # our pixels follow from the versions
     index = [(query.id, *query[2:]) for query in plan.order]  # all but the path
     return {
-        **{key: value for key, value in results.provenance.items() if key not in incidental},
+        **{key: value for key, value in provenance.items() if key not in incidental},
+        "own_pixels": {name: provenance["probe_pixels"].get(name) for name in plan.own},
         "dataset_index": digest(
             index, [(tile.id, tile.metres_per_pixel) for tile in plan.dataset.gallery]
         ),

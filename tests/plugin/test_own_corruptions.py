@@ -90,6 +90,29 @@ def test_an_edited_one_is_neither_resumed_nor_compared(cvgl, mine):
     result.stdout.fnmatch_lines(["*another version of your corruption invert*"])
 
 
+def test_nor_is_one_whose_settings_changed_in_another_file(cvgl, pytester, tiny_root, capsys):
+    pytester.makepyfile(
+        dim="""
+        from pathlib import Path
+
+        def dim(image, severity, rng):
+            return image // int(Path("divisor").read_text())
+        """
+    )
+    subsets, divisor = "--cvgl-subsets=dim.py:dim-1", pytester.path / "divisor"
+    export = ["export", f"--data=cvusa={tiny_root}", "--subsets=dim.py:dim-1", "-o", "dimmed"]
+    divisor.write_text("9")
+    cvgl(subsets, "--cvgl-report=base")
+    assert main(export) == 0
+    divisor.write_text("1")
+    cvgl(subsets, "--cvgl-resume").stdout.fnmatch_lines(["*Changed*: your corruptions'*"])
+    result = cvgl(subsets, "--cvgl-baseline=base")
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    result.stdout.fnmatch_lines(["*another version of your corruption dim*"])
+    assert main(export) == 4
+    assert "differs in its corruptions" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("subsets", "message"),
     [
