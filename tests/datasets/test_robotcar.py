@@ -1,7 +1,6 @@
 import cv2
 import numpy as np
 import pytest
-from pytest_cvgl_examples.training.command import main as train
 
 from pytest_cvgl import DataError, evaluate, open_dataset
 from pytest_cvgl.datasets import robotcar
@@ -10,7 +9,6 @@ from pytest_cvgl.subsets import CLEAN
 from support.adapters import CentreGuess, MarkerFinder
 from support.layouts import save, save_text, touch, with_blank_images
 from support.pictures import scene
-from support.small_models import SMALL, adapter
 
 # A control point near the top-left corner of the map, and two places close to it.
 FRAMES = {
@@ -41,13 +39,6 @@ def root(tmp_path, monkeypatch):
 def test_the_marker_is_where_the_labels_say(root, up):
     score = evaluate(MarkerFinder(), open_dataset("robotcar", root, up=up), "clean")["clean"]
     assert score["p95_error"] < 3 * 0.0924
-
-
-def test_cvlocationtrans_trains_on_its_patches(root):
-    sizes = [f"--set={key}={value}" for key, value in SMALL["cvlocationtrans"].items()]
-    data = f"--data=robotcar={root}", "--data-arg=split=test", "--batch-size=3", "--epochs=1"
-    assert train(["cvlocationtrans", *data, *sizes, "--from-scratch", f"-o{root}/w.pth"]) == 0
-    assert adapter("cvlocationtrans")(root / "w.pth").family == "robotcar"
 
 
 def test_heading_east_turns_east_to_the_top(root):

@@ -41,10 +41,10 @@ def write_cvusa(root, count):
     return root
 
 
-def write_cvact(root, utm, val, test):
-    """`val` and `test` count from 0; the file counts from 1."""
+def write_cvact(root, utm, val, test, train=()):
+    """The splits' indices count from 0; the file counts from 1."""
     ids = [f"_-{number:020}" for number in range(len(utm))]
-    for folder, chosen in (("ANU_data_small", val), ("ANU_data_test", test)):
+    for folder, chosen in (("ANU_data_small", [*val, *train]), ("ANU_data_test", test)):
         for n in chosen:
             save_pair(
                 root / folder / f"streetview/{ids[n]}_grdView.jpg",
@@ -55,6 +55,7 @@ def write_cvact(root, utm, val, test):
         name: {"other": 0, "valInd": np.array(chosen)[:, None] + 1.0}
         for name, chosen in (("valSet", val), ("valSetAll", test))
     }
+    sets["trainSet"] = {"other": 0, "trainInd": np.array(train)[:, None] + 1.0}
     savemat(root / "ACT_data.mat", {"panoIds": np.array(ids), "utm": np.array(utm), **sets})
     return ids
 
