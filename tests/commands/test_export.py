@@ -13,10 +13,12 @@ from filelock import FileLock
 
 from pytest_cvgl import DataError, OptionError, Query, assert_no_regression, evaluate, open_dataset
 from pytest_cvgl.cli import main
+from pytest_cvgl.datasets.published import open_published
 from pytest_cvgl.gates.baseline import check_same_benchmark
 from pytest_cvgl.images import read_image
 from pytest_cvgl.scoring.batches import ground_batches
 from pytest_cvgl.scoring.plan import make_plan
+from pytest_cvgl.subsets import Subset
 from support.adapters import Pixels
 from support.layouts import save, save_text
 from support.pictures import scene
@@ -155,3 +157,13 @@ def test_an_export_of_other_images_with_the_same_names_is_not_scored(export):
     export("--subsets=fog-1", "--data-arg=size=2", "--data-arg=split=train", data="demo")
     with pytest.raises(DataError, match=r"not exported from these.*demo \(train, 2 queries\)"):
         open_dataset("demo", size=2, corrupted="out")
+
+
+def test_an_export_of_format_1_still_opens(tmp_path):
+    """The first release wrote its manifest, from the demo. Never regenerate it."""
+    clean, folder = tmp_path / "0000002.jpg", Path(__file__).with_name("export-format-1")
+    clean.write_bytes(bytes(37_795))  # only its size is compared
+    query = Query("0000002", clean, "0000002")
+    exported = open_published(folder, [query])
+    assert (exported.manifest.seed, list(exported.own_corruptions)) == (7, ["low_light"])
+    assert exported.file(query, Subset("fog", 3)) == folder / "severity-3/weather/fog/0000002.jpg"

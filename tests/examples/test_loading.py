@@ -4,6 +4,7 @@ import io
 import os
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,3 +91,12 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     with pytest.raises(ModelError, match=r"needs timm.*extra `models`"):
         small("sample4geo")
+
+
+def test_weights_of_format_1_still_give_the_same_descriptors():
+    """The first release trained them on the demo, and gave these values. Never regenerate them."""
+    model = adapter("safa")(Path(__file__).with_name("safa-format-1.pth")).eval()
+    batch = (torch.arange(8 * 16 * 3) % 251).reshape(1, 8, 16, 3).to(torch.uint8)
+    ground, aerial = model.encode_ground(batch)[0, :3], model.encode_aerial(batch)[0, :3]
+    assert ground.tolist() == pytest.approx([0.75541, 0.55710, 0.61934], abs=1e-4)
+    assert aerial.tolist() == pytest.approx([0.41703, 0.49725, 0.12359], abs=1e-4)
