@@ -94,7 +94,12 @@ class Encoder:
             )
         self.channels_last = shape[1] != 3
         self.batch_size = shape[0] if isinstance(shape[0], int) else None
-        self.size = size or tuple(shape[1:3] if self.channels_last else shape[2:])
+        sides = tuple(shape[1:3] if self.channels_last else shape[2:])
+        self.size = size or sides
+        if any(isinstance(s, int) and s != own for s, own in zip(sides, self.size, strict=True)):
+            raise pytest_cvgl.ModelError(
+                f"{path} takes images of {sides[0]},{sides[1]}. Change {view}_size, or drop it."
+            )
         if not all(isinstance(side, int) for side in self.size):
             raise pytest_cvgl.ModelError(
                 f"{path} takes any size. Add --cvgl-model-arg={view}_size=HEIGHT,WIDTH."

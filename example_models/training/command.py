@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from functools import partial
+from hashlib import sha256
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,9 @@ from .loop import Training
 from .pairs import Batches
 
 MODELS = ("cvlocationtrans", "dsm", "geodtr", "l2ltr", "safa", "sample4geo", "transgeo")
-_MAY_CHANGE_ON_RESUMING = ("output", "resume", "device", "epochs")
+# The data may move, so its pairs are compared in place of its options.
+_MAY_CHANGE_ON_RESUMING = ("output", "resume", "device", "epochs", "data", "data_arg")
+_ARGUMENTS_FOR_ONE_SPLIT = ("demo", "vigor-cross")  # a training size, or the training cities
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -35,12 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted. Add --resume to go on from the last save.", file=sys.stderr)
         return 130
-    scoring = {
-        "model": options.model,
-        "model-arg": f"weights={options.output}",
-        "data": options.data,
-    }
-    print("Score it: pytest", shlex.join(f"--cvgl-{key}={value}" for key, value in scoring.items()))
+    print(_how_to_score(options))
     return 0
 
 
@@ -53,6 +51,12 @@ def train(options: argparse.Namespace) -> None:
     name, _, path = options.data.partition("=")
     dataset = pytest_cvgl.open_dataset(name, path, **{"split": "train", **dict(options.data_arg)})
     _check_fit(adapter, dataset, recipe, options.turns)
+    recorded["pairs"] = _pairs_hash(dataset)
+    if saved and saved["options"]["pairs"] != recorded["pairs"]:
+        raise OptionError(
+            f"{output} was trained on other pairs or labels. Give that data, or name another "
+            "output with -o."
+        )
     transform = _enhancement(options)
 
     torch.manual_seed(options.seed)
@@ -63,6 +67,7 @@ def train(options: argparse.Namespace) -> None:
     training = Training(model, batches, recipe, options.device)
     if saved:
         training.restore(saved)
+        print(f"{output} has had {training.step // batches.per_epoch} of {recipe.epochs} epochs.")
     training.run(output, recorded)
 
 
@@ -83,6 +88,22 @@ def _work_so_far(output: Path, resume: bool, recorded: dict[str, str]) -> dict[s
                 "that command, or name another output with -o."
             )
     return saved
+
+
+def _pairs_hash(dataset: pytest_cvgl.Dataset) -> str:
+    pairs = [(q.id, q.tile, q.positions, q.path.stat().st_size) for q in dataset.queries]
+    return sha256(repr(pairs).encode()).hexdigest()
+
+
+def _how_to_score(options: argparse.Namespace) -> str:
+    arguments = dict(options.data_arg)
+    words = [f"--cvgl-model={options.model}", f"--cvgl-model-arg=weights={options.output}"]
+    if arguments.pop("split", "train") != "train":
+        return f"Score it on data that it has not seen: pytest {shlex.join(words)} --cvgl-data=..."
+    words.append(f"--cvgl-data={options.data}")
+    if not options.data.startswith(_ARGUMENTS_FOR_ONE_SPLIT):
+        words += (f"--cvgl-data-arg={key}={value}" for key, value in arguments.items())
+    return f"Score it: pytest {shlex.join(words)}"
 
 
 def _recipe(papers: Recipe, options: argparse.Namespace) -> Recipe:

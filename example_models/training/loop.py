@@ -34,8 +34,7 @@ class Training:
     def restore(self, saved: State) -> None:
         self.model.load_state_dict(saved["state_dict"])
         self.step = saved["step"]
-        if "optimizer" in saved:  # a finished run drops it, for a file a third of the size
-            self.optimizer.load_state_dict(saved["optimizer"])
+        self.optimizer.load_state_dict(saved["optimizer"])
 
     def run(self, output: Path, options: dict[str, Any]) -> None:
         per_epoch, saved_at = self.batches.per_epoch, time.monotonic()
@@ -88,10 +87,8 @@ class Training:
         return value.to(self.device)
 
     def _save(self, output: Path, options: dict[str, Any]) -> None:
-        saved = self.model.checkpoint() | {"options": options, "step": self.step}
-        if self.step < self.steps:
-            saved["optimizer"] = self.optimizer.state_dict()
+        progress = {"options": options, "step": self.step, "optimizer": self.optimizer.state_dict()}
         partial_file = output.with_name(f".{output.name}.partial")
         with partial_file.open("wb") as file:
-            torch.save(saved, file)
+            torch.save(self.model.checkpoint() | progress, file)
         partial_file.replace(output)

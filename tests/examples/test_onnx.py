@@ -68,7 +68,10 @@ def test_a_quantized_model_is_scored(tmp_path, tiny):
     assert evaluate(Onnx(path, path, "signed"), tiny, "clean")["clean"]["recall@1"] > 0.9
 
 
-def test_mistakes_are_named(tensorflow_style):
+def test_mistakes_are_named(tensorflow_style, tmp_path):
+    fixed = export(torch.nn.Flatten(), torch.zeros(2, 3, 8, 16), tmp_path / "fixed.onnx", [0])
+    with pytest.raises(ModelError, match=r"takes images of 8,16\. Change aerial_size"):
+        Onnx(fixed, fixed, "none", ground_size=(8, 16), aerial_size=(16, 8))
     with pytest.raises(OptionError, match="Multiply it by 255"):
         Onnx(tensorflow_style, tensorflow_style, (0.485, 0.456, 0.406, 0.229, 0.224, 0.225))
     with pytest.raises(ModelError, match="ground_size=HEIGHT,WIDTH"):

@@ -79,8 +79,20 @@ def test_an_interrupted_run_resumes_to_the_same_weights(monkeypatch, capsys):
     assert re.search(r"(?s)exists\. Add --resume.*seed 0, not 1", capsys.readouterr().err)
     assert train(*options, "--resume") == 0
     torch.testing.assert_close(weights("weights.pth"), weights("straight.pth"), atol=0, rtol=0)
-    assert train(*options, "--resume", "--epochs=3") == 0
-    assert torch.load("weights.pth")["step"] == 6
+
+
+def test_a_finished_run_goes_on_as_an_unbroken_one_but_only_on_its_own_pairs(capsys):
+    train("safa", "--epochs=3", output="straight.pth")
+    train("safa")
+    assert train("safa", "--resume", "--epochs=3", "--data-arg=size=4") == 1
+    assert "trained on other pairs" in capsys.readouterr().err
+    assert train("safa", "--resume", "--epochs=3") == 0
+    torch.testing.assert_close(weights("weights.pth"), weights("straight.pth"), atol=0, rtol=0)
+
+
+def test_it_never_suggests_scoring_on_what_it_trained_on(capsys):
+    train("safa", "--data-arg=split=test")
+    assert "--cvgl-data=demo-vigor" not in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("option", ["--strategy=enhanced", "--turns", "--asam=2", "--seed=1"])

@@ -76,7 +76,9 @@ def manifest(root):
         ("csv", manifest, "safa", "cvusa"),
     ],
 )
-def test_it_trains_on_the_training_split_alone(tmp_path, monkeypatch, name, write, model, family):
+def test_it_trains_on_the_training_split_alone(
+    tmp_path, monkeypatch, capsys, name, write, model, family
+):
     monkeypatch.setattr(robotcar, "MAP_SIZE", (2000, 2200))
     arguments, seen, load = write(tmp_path), set(), pairs.Batches._pair
     path = tmp_path / "manifest.csv" if name == "csv" else tmp_path
@@ -90,6 +92,7 @@ def test_it_trains_on_the_training_split_alone(tmp_path, monkeypatch, name, writ
     sizes = (f"--set={key}={value}" for key, value in SMALL[model].items())
     recipe = "--from-scratch", "--batch-size=2", "--epochs=1", "--device=cpu"
     assert main([model, *data, *sizes, *recipe, f"-o{tmp_path}/w.pth"]) == 0
+    assert " ".join(f"--cvgl-{word[2:]}" for word in data) in capsys.readouterr().out
     assert len(seen) == 4
     assert seen.isdisjoint(query.id for query in open_dataset(name, path, **arguments).queries)
     assert adapter(model)(tmp_path / "w.pth").family == family
