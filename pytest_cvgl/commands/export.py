@@ -56,7 +56,8 @@ def export(dataset: Dataset, folder: Path, subsets: str, seed: int, dry_run: boo
                     bar.update(count)
             finally:
                 pool.shutdown(cancel_futures=True)
-    print(f"Score it with --cvgl-data-arg=corrupted={shlex.quote(str(folder))}")
+    scoring = [f"--cvgl-data-arg=corrupted={folder}", *[f"--cvgl-seed={seed}"] * bool(seed)]
+    print("Score it with", shlex.join(scoring + [f"--cvgl-subsets={subsets}"] * (subsets != "all")))
 
 
 class _Job:

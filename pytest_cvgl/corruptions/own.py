@@ -17,7 +17,7 @@ from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import Subset, check_own_name, is_built_in, select, split_list, split_word
 
 Corruption: TypeAlias = Callable[[Image, int, Generator], Image]
-Choice: TypeAlias = str | Iterable[str | Subset | Corruption]
+Choice: TypeAlias = str | Subset | Corruption | Iterable[str | Subset | Corruption]
 
 
 class OwnCorruption:
@@ -78,6 +78,8 @@ def choose(
 
     A `stored` corruption needs no function, unless the list gives one.
     """
+    if callable(choice) or isinstance(choice, Subset):
+        choice = [choice]
     items: list[Any] = [*(split_list(choice) if isinstance(choice, str) else choice)]
     names = set(stored)
     origins: dict[str, str | Corruption] = {}

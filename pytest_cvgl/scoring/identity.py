@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
-from pytest_cvgl.errors import CvglError
+from pytest_cvgl.corruptions.own import OwnCorruption
+from pytest_cvgl.errors import CorruptionError, CvglError
 from pytest_cvgl.images import Image
 from pytest_cvgl.lookup import source_of
 from pytest_cvgl.results.metrics import Column
@@ -71,13 +72,27 @@ def probe_pixels(plan: Plan) -> dict[str, str]:
     rows, columns, channels = np.ogrid[:64, :96, 1:4]
     image = ((rows * columns * channels // 8 + 40 * (columns // 12)) % 256).astype(np.uint8)
 
-    def probes(name: str) -> list[Image]:
-        if name in plan.own:  # without the JPEG step, so that any change is the function's own
-            return [corrupt(image, plan.own[name], severity) for severity in SEVERITIES]
-        quality = PUBLISHED_JPEG_QUALITY
-        return [corrupt(image, name, 3, jpeg_quality=quality, frost=plan.dataset.frost)]
+    def hashed(name: str) -> str:
+        if name in plan.own:
+            return _own_pixels(plan.own[name], image)
+        quality, frost = PUBLISHED_JPEG_QUALITY, plan.dataset.frost
+        return digest(corrupt(image, name, 3, jpeg_quality=quality, frost=frost).tobytes())
 
-    return {name: digest(*(p.tobytes() for p in probes(name)))[:8] for name in sorted(names)}
+    return {name: hashed(name)[:8] for name in sorted(names)}
+
+
+def _own_pixels(corruption: OwnCorruption, image: Image) -> str:
+    """Without the JPEG step, so that any change is the function's own."""
+    first, again = (
+        digest(*(corrupt(image, corruption, severity).tobytes() for severity in SEVERITIES))
+        for _ in range(2)
+    )
+    if first != again:
+        raise CorruptionError(
+            f"The corruption {corruption.name} gave other pixels for the same seed, so its scores "
+            "could not be repeated. Draw every random number from its rng argument."
+        )
+    return first
 
 
 def probe_output(workshop: Workshop) -> list[float]:

@@ -46,7 +46,9 @@ def pixels(dataset, subsets, seed=0):
 def test_the_80_are_in_the_authors_layout_and_score_as_on_the_fly(export, tiny, tiny_root, capsys):
     assert export("--seed=3") == 0
     written, source = contents("out"), tiny.queries[0].path
-    estimate = float(capsys.readouterr().out.split("about ")[1].split("MB")[0])
+    printed = capsys.readouterr().out
+    assert printed.endswith("--cvgl-data-arg=corrupted=out --cvgl-seed=3\n")
+    estimate = float(printed.split("about ")[1].split("MB")[0])
     assert estimate == pytest.approx(sum(map(len, written.values())) / 1e6, rel=0.25)
     assert len(written) == 24 * 81 + 1
     assert written[f"clean/{source.name}"] == source.read_bytes()

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from pytest_cvgl import CorruptionError, OptionError, corrupt, evaluate, load_results
+from pytest_cvgl import CorruptionError, OptionError, Subset, corrupt, evaluate, load_results
 from pytest_cvgl.cli import main
 from pytest_cvgl.enhance import Corrupt
 from support.adapters import Pixels
@@ -20,6 +20,10 @@ def invert(image, severity, rng):
 
 def shrink(image, severity, rng):
     return image[::2] if severity == 2 else image
+
+def unseeded(image, severity, rng):
+    import numpy
+    return numpy.random.permutation(image)
 
 fog = invert
 """
@@ -130,10 +134,22 @@ def test_a_name_that_cannot_be_right_is_refused(cvgl, subsets, message):
     assert message in result.stderr.str()
 
 
-def test_a_faulty_one_fails_the_run_by_name(cvgl):
-    result = cvgl("--cvgl-subsets=mine.py:shrink")
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [("shrink", "returned uint8 of shape"), ("unseeded", "gave other pixels for the same seed")],
+)
+def test_a_faulty_one_fails_the_run_by_name(cvgl, name, fault):
+    result = cvgl(f"--cvgl-subsets=mine.py:{name}")
     assert result.ret == pytest.ExitCode.TESTS_FAILED
-    result.stdout.fnmatch_lines(["The corruption shrink returned uint8 of shape*"])
+    result.stdout.fnmatch_lines([f"The corruption {name} {fault}*"])
+
+
+def test_one_function_or_subset_needs_no_list(tiny):
+    def mirror(image, severity, rng):
+        return image[:, ::-1]
+
+    for choice, last in ((mirror, "mirror-5"), (Subset("fog", 3), "fog-3")):
+        assert str(evaluate(Pixels(), tiny, choice, queries=4).subsets[-1]) == last
 
 
 def test_corrupt_and_the_training_transform_take_it():
