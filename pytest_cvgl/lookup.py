@@ -2,7 +2,6 @@
 
 import importlib
 import importlib.util
-import inspect
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
@@ -39,10 +38,8 @@ def find(kind: str, name: str, known: Mapping[str, str]) -> Any:
     return found
 
 
-def source_of(code: Any) -> str:
-    """A hash of the file that defines a function, a class, or an object's class."""
-    defined = code if inspect.isclass(code) or inspect.isroutine(code) else type(code)
-    return digest(Path(inspect.getfile(defined)).read_bytes().replace(b"\r\n", b"\n"))
+def source_file_hash(path: Path) -> str:
+    return digest(path.read_bytes().replace(b"\r\n", b"\n"))
 
 
 def _import_module(name: str) -> ModuleType:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.random import Generator
 from pytest_cvgl.arguments import IniText, as_path
 from pytest_cvgl.errors import CorruptionError, OptionError
 from pytest_cvgl.images import Image
-from pytest_cvgl.lookup import blaming, find, registered, source_of
+from pytest_cvgl.lookup import blaming, find, registered, source_file_hash
 from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import Subset, check_own_name, is_built_in, select, split_list, split_word
 
@@ -49,7 +50,9 @@ class OwnCorruption:
         if isinstance(function, partial):
             bound, function = repr((function.args, function.keywords)), function.func
         with suppress(TypeError, OSError):  # built in, or typed at a prompt
-            return digest(source_of(inspect.unwrap(function)), bound)
+            code = inspect.unwrap(function)
+            defined = code if inspect.isclass(code) or inspect.isroutine(code) else type(code)
+            return digest(source_file_hash(Path(inspect.getfile(defined))), bound)
         return digest(self.name, bound)
 
 

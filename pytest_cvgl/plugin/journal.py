@@ -119,6 +119,6 @@ def _adopt(results: Results, piece: Mapping[str, Any]) -> None:
     add_measurements(saved, piece)
     for (task, subset), outcomes in saved.outcomes.items():
         if subset in results.subsets and not saved.is_estimate(subset):
-            results.outcomes[task, subset] = outcomes
+            results.outcomes.setdefault((task, subset), outcomes)  # the newest run's
     if "gallery_content" in piece["provenance"]:
         results.provenance["gallery_content"] = piece["provenance"]["gallery_content"]

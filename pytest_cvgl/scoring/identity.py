@@ -15,9 +15,9 @@ from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
 from pytest_cvgl.corruptions.own import OwnCorruption
 from pytest_cvgl.errors import CorruptionError, CvglError
 from pytest_cvgl.images import Image
-from pytest_cvgl.lookup import source_of
 from pytest_cvgl.results.metrics import Column
 from pytest_cvgl.results.table import Results
+from pytest_cvgl.scoring.adapter_source import source_hash
 from pytest_cvgl.scoring.gallery import as_bytes
 from pytest_cvgl.scoring.loader import Load
 from pytest_cvgl.scoring.plan import Plan
@@ -50,17 +50,6 @@ def _tensor_bytes(value: Any) -> object:
         return b""
     plain = value.dequantize() if value.is_quantized else value.detach().to_dense()
     return as_bytes(plain.cpu().reshape(1, -1)).data if plain.numel() else b""
-
-
-def source_hash(model: torch.nn.Module) -> str:
-    """Of the files that define the adapter and its layers, torch's own aside."""
-    classes = {cls for module in model.modules() for cls in type(module).__mro__}
-    contents = set()
-    for cls in classes:
-        if cls.__module__.partition(".")[0] not in ("torch", "pytest_cvgl"):
-            with suppress(TypeError, OSError):  # built in, or typed at a prompt
-                contents.add(source_of(cls))
-    return digest(*sorted(contents))
 
 
 def probe_pixels(plan: Plan) -> dict[str, str]:

@@ -178,3 +178,25 @@ def test_a_change_is_named_and_the_run_starts_over(cvgl, pytester, monkeypatch, 
     assert f"started over. Changed since the last run: {named}" in run(
         *[change] * change.startswith("--")
     )
+
+
+def test_the_newest_of_two_matching_runs_is_resumed(cvgl, pytester, monkeypatch):
+    shutil.copy(adapters.__file__, pytester.path / "neighbour.py")
+    pytester.makepyfile(
+        mine="""
+        import os
+        from neighbour import Pixels
+
+        class Model(Pixels):
+            def encode_ground(self, batch):  # the probe is a batch of 2
+                return batch.flatten(1).roll(int(len(batch) > 2 and "LATER" in os.environ), 1)
+        """
+    )
+    options = "--cvgl-model=mine.py:Model", "--cvgl-subsets=clean"
+    gate = "--cvgl-gate=clean: recall@1 >= 90%"
+    assert cvgl(*options, gate).ret == 0
+    monkeypatch.setenv("LATER", "1")
+    assert cvgl(*options, gate).ret == 1
+    result = cvgl(*options, gate, "--cvgl-resume")
+    result.stdout.fnmatch_lines(["Resumed: 1 of 1*"])
+    assert result.ret == 1
