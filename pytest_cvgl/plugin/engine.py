@@ -7,6 +7,7 @@ from typing import Any
 
 import pytest
 
+from pytest_cvgl.adapter import Model
 from pytest_cvgl.errors import CvglError, ModelError
 from pytest_cvgl.gates.baseline import check_same_benchmark
 from pytest_cvgl.lookup import blaming
@@ -50,7 +51,14 @@ class Engine:
                     self._progress.clear()
 
     @cached_property
-    def runner(self) -> Runner:
+    def model_for_tests(self) -> Model:
+        return self._build().model
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return self._build()
+
+    def _build(self) -> Runner:
         job = self._job
         limit_threads(self._config)
         with blaming(f"Building {job.adapter.__name__}", ModelError, unless=CvglError):
@@ -61,7 +69,7 @@ class Engine:
     def _workshop(self) -> Workshop:
         threads = core_share(self._config)
         return Workshop(
-            self._job.plan, self.runner, threads, self.shared_folder, self._progress, self.pace
+            self._job.plan, self._runner, threads, self.shared_folder, self._progress, self.pace
         )
 
     @cached_property
@@ -77,7 +85,7 @@ class Engine:
 
     def _identify(self) -> None:
         job = self._job
-        job.results.provenance.update(model_provenance(self.runner, job.plan, job.arguments))
+        job.results.provenance.update(model_provenance(self._runner, job.plan, job.arguments))
         self.fingerprint = fingerprint(self._workshop, job.results)
         if job.resumes:
             self.resume_note = resume(job.results, self.fingerprint, self.earlier_runs)

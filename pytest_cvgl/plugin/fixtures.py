@@ -19,6 +19,7 @@ __tracebackhide__ = True
 
 RUN: pytest.StashKey[Run] = pytest.StashKey()
 _PLAN_WITHOUT_MODEL: pytest.StashKey[Plan] = pytest.StashKey()
+_FIXTURES = {"cvgl_subset", "cvgl_dataset", "cvgl_model", "cvgl_results"}  # the rest use these
 _NO_MODEL = "needs a model: add --cvgl-model"
 _NO_DATA = "needs a dataset: add --cvgl-data, or --cvgl-model"
 
@@ -46,6 +47,12 @@ def _plan(config: pytest.Config) -> Plan:
         with failing_on_errors():
             config.stash[_PLAN_WITHOUT_MODEL] = plan_from_options(config, None)
     return config.stash[_PLAN_WITHOUT_MODEL]
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    """Or `-m cvgl` would leave a user's checks of the model out of a release."""
+    if _FIXTURES.intersection(getattr(item, "fixturenames", ())):
+        item.add_marker("cvgl")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -97,7 +104,10 @@ def cvgl_batches(request: pytest.FixtureRequest, cvgl_subset: Subset) -> Iterato
 
 @pytest.fixture
 def cvgl_model(request: pytest.FixtureRequest) -> Model:
-    """The adapter, built once, on its device and in eval mode."""
+    """The adapter, on its device and in eval mode.
+
+    Your tests share it. The scores come from another instance, which they cannot change.
+    """
     return _run(request.config).model(request.node)
 
 

@@ -63,7 +63,7 @@ class Run:
     def model(self, item: pytest.Item) -> Model:
         self._stop_on_fault(item, [EVERY_TASK])
         try:
-            return self.engine.runner.model
+            return self.engine.model_for_tests
         except CvglError as error:
             self._record_fault(item, str(error))
 

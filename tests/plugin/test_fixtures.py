@@ -74,3 +74,22 @@ def test_batches_need_no_model(cvgl, pytester):
         """
     )
     cvgl("--cvgl-subsets=contrast-5", "--cvgl-batch-size=16", model=None).assert_outcomes(passed=2)
+
+
+def test_the_marker_selects_every_test_that_uses_a_fixture(cvgl, pytester, either_way):
+    fixtures = "score", "results", "model", "dataset", "batches", "subset"
+    tests = (f"def test_{name}(cvgl_{name}): 1 / 0\n" for name in fixtures)
+    pytester.makepyfile("".join(tests) + "def test_unrelated(): 1 / 0")
+    cvgl(*either_way, "--cvgl-subsets=clean", "-m", "cvgl").assert_outcomes(passed=1, failed=6)
+
+
+def test_what_a_test_does_to_the_model_does_not_reach_the_scores(cvgl, pytester):
+    pytester.makepyfile(
+        """
+        def test_damage(cvgl_model):
+            cvgl_model.encode_ground = None
+        """
+    )
+    pytester.makeconftest("def pytest_collection_modifyitems(items): items.reverse()")
+    result = cvgl("--cvgl-subsets=clean", "-v")
+    result.stdout.fnmatch_lines(["*test_damage PASSED*", "*test_retrieval*PASSED*"])
