@@ -9,9 +9,16 @@ from pytest_cvgl.reports.folder import check_report_folder, remove_reports, writ
 from pytest_cvgl.reports.sentences import outcome
 from pytest_cvgl.reports.terminal import summary
 from pytest_cvgl.results.examples import Example
-from pytest_cvgl.results.file import check_replaceable, load_results, results_file, save_results
+from pytest_cvgl.results.file import (
+    check_replaceable,
+    load_results,
+    read_results_text,
+    results_file,
+    save_results,
+)
 from pytest_cvgl.results.merging import merge_shards
 from pytest_cvgl.results.table import Results
+from pytest_cvgl.storage import digest
 
 
 def check(path: Path, gates: Sequence[str], baseline: Path | None) -> bool:
@@ -44,7 +51,7 @@ def merge(shards: Sequence[Path], output: Path) -> None:
     if output.name == "results.json":
         remove_reports(output.parent)  # they would describe other results
     save_results(merged, output)
-    print(f"Merged {len(shards)} shards into {output}. Judge them with cvgl check.")
+    print(f"Merged {len(shards)} shards into {output}. Next: cvgl check, and cvgl report.")
 
 
 def report(
@@ -75,10 +82,18 @@ def _judged(results: Results, gates: Sequence[str], baseline: Path | None) -> Ju
         record.pop("failed_tests", None)
     else:
         gates = record.get("given_gates", [])
-        if not baseline and record.get("baseline"):
-            baseline = Path(record["baseline"])
-            if not baseline.exists():
-                raise OptionError(
-                    f"The run's baseline, {baseline}, is not here. Name it with --baseline."
-                )
+        baseline = baseline or _own_baseline(results)
     return judge_saved(results, gates, load_results(baseline) if baseline else None)
+
+
+def _own_baseline(results: Results) -> Path | None:
+    if not results.record.get("baseline"):
+        return None
+    path = Path(results.record["baseline"])
+    if not path.exists():
+        raise OptionError(f"The run's baseline, {path}, is not here. Name it with --baseline.")
+    if digest(read_results_text(path)) != results.record.get("baseline_hash"):
+        raise OptionError(
+            f"The run's baseline, {path}, has changed since. Name the one to use with --baseline."
+        )
+    return path

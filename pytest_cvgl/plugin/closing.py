@@ -10,7 +10,7 @@ from pytest_cvgl.plugin.collection import NODE_ID
 from pytest_cvgl.plugin.forecast import bottleneck
 from pytest_cvgl.plugin.journal import Journal
 from pytest_cvgl.plugin.run import Run
-from pytest_cvgl.reports.folder import check_report_folder, write_reports
+from pytest_cvgl.reports.folder import check_report_folder, remove_reports, write_reports
 from pytest_cvgl.reports.sentences import heading
 from pytest_cvgl.reports.terminal import summary, wrapped
 from pytest_cvgl.results.file import check_replaceable, save_results
@@ -90,9 +90,12 @@ class Closing:
         job = self._run.job
         try:
             save_results(job.results, folder / "results.json")
+            remove_reports(folder)  # at once, since they describe an earlier run
             pictures = list(examples(job.plan, job.results)) if job.pictures else []
             write_reports(folder, {job.name: self._judgement}, pictures)
             self._written = True
+        except KeyboardInterrupt:
+            self._problems.append("Interrupted while writing the report. Use --cvgl-resume.")
         except (OSError, CvglError) as error:
             self._problems.append(
                 f"Cannot write the report to {folder}: {error}. Mend that, then run again with "

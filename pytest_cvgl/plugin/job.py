@@ -14,6 +14,7 @@ from pytest_cvgl.results.file import parse_results, read_results_text, results_f
 from pytest_cvgl.scoring.plan import choose_device
 from pytest_cvgl.scoring.provenance import blank_results
 from pytest_cvgl.scoring.shards import parse_shard, subsets_of_shard
+from pytest_cvgl.storage import digest
 
 
 class Job:
@@ -45,6 +46,7 @@ class Job:
         results.record = {
             "given_gates": list(map(str, settings.all("gate"))),
             "baseline": given_baseline and _from_here(given_baseline),
+            "baseline_hash": self.baseline_text and digest(self.baseline_text),
         }
 
         self.subsets = self.plan.subsets  # those that this machine scores

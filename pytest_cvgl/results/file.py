@@ -16,7 +16,7 @@ from pytest_cvgl.subsets import Subset, subset_named
 FORMAT = 1
 _RECORD = (
     *("passed", "complete", "shard_failed", "faults", "failed_tests"),
-    *("gates", "given_gates", "baseline"),
+    *("gates", "given_gates", "baseline", "baseline_hash"),
 )
 _NEEDED = {
     "model",

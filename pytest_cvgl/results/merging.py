@@ -9,6 +9,7 @@ from pytest_cvgl.subsets import abbreviate
 
 # Shards may run on different machines.
 _MAY_DIFFER = {"shard", "device", "versions", "probe_pixels"}
+_TO_JUDGE_BY = ("given_gates", "baseline", "baseline_hash")
 
 
 def merge_shards(shards: Mapping[str, Results]) -> Results:
@@ -46,7 +47,7 @@ def merge_shards(shards: Mapping[str, Results]) -> Results:
     merged.record = {
         "complete": not merged.failures,
         "failed_tests": sorted(failed_tests),
-        **{key: merged.record[key] for key in ("given_gates", "baseline") if key in merged.record},
+        **{key: value for key, value in merged.record.items() if key in _TO_JUDGE_BY},
     }
     if any(shard.record.get("shard_failed") for shard in ordered):
         merged.record["passed"] = False
@@ -62,5 +63,5 @@ def _settings(shard: Results) -> dict[str, object]:
         "number of shards": shard.provenance.get("shard", [0, 0])[1],
         "subsets": abbreviate(shard.subsets, len(shard.subsets)),
         "gates": shard.record.get("given_gates"),
-        "having a baseline": bool(shard.record.get("baseline")),  # its path may differ
+        "baseline": shard.record.get("baseline_hash"),  # its path may differ
     }

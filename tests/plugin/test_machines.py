@@ -104,7 +104,7 @@ def test_merged_shards_are_the_whole_run(cvgl, report, capsys):
         "merge s1 s2 s3 s3/results.json": "both shard 3",
         "merge s1 s2 seed": "differ in seed",
         "merge s1 s2 model": "differ in model",
-        "merge s1 s2 compared": "differ in having a baseline",
+        "merge s1 s2 compared": "differ in baseline",
         "merge s1 s2 part": "No shard scored pixelate-",
         "merge s1 s2 s3 -o s1": "is one of the shards",
         "merge s1 s2 s3 -o kept.json": "not ours to replace",

@@ -1,5 +1,6 @@
 """Baselines, early stopping, reports and `cvgl`, as a release manager uses them."""
 
+import shutil
 import subprocess
 import sys
 import xml.etree.ElementTree as ET
@@ -7,6 +8,7 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from pytest_cvgl.cli import main
+from pytest_cvgl.plugin import closing
 from support.adapters import images_encoded
 from support.layouts import save, write_cvusa, write_marked_manifest
 from support.pictures import scene
@@ -46,6 +48,9 @@ def test_a_damaged_model_fails_against_its_baseline(cvgl, pytester, report, eith
     assert main(["check", "out", "--gate", "clean: recall@1 >= 90%"]) == 0
     assert "they were not judged" in capsys.readouterr().out
     assert main(["check", "base", "--baseline", "out"]) == 0
+    shutil.copy("out/results.json", "base")
+    assert main(["check", "out"]) == 4
+    assert "has changed since" in capsys.readouterr().err
 
 
 def test_a_full_baseline_serves_mixed_on_a_sample(cvgl):
@@ -127,6 +132,17 @@ def test_the_report_has_pictures_unless_they_are_turned_off(cvgl, pytester, tiny
     assert main(["report", "with", "without", "-o", "both"]) == 0
     assert (pictures("later"), pictures("both")) == (2 * 4, 0)
     assert len((pytester.path / "both/table.csv").read_text().splitlines()) == 3
+
+
+def test_an_interrupted_report_leaves_nothing_of_an_earlier_one(cvgl, pytester, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    cvgl("--cvgl-subsets=fog-1", "--cvgl-report=out")
+    monkeypatch.setattr(closing, "examples", interrupt)
+    result = cvgl("--cvgl-subsets=fog-1", "--cvgl-report=out")
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    assert [path.name for path in (pytester.path / "out").iterdir()] == ["results.json"]
 
 
 def test_a_localizers_report_shows_errors_and_predicted_points(cvgl, pytester):
