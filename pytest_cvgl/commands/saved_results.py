@@ -76,7 +76,7 @@ def report(
 def _judged(results: Results, gates: Sequence[str], baseline: Path | None) -> Judgement:
     """By the gates and baseline given, or with no gate, by those that the run had."""
     record = results.record
-    if gates or baseline:
+    if gates or (baseline and not _is_own_baseline(baseline, results)):
         record.pop("passed", None)
     if gates:
         record.pop("failed_tests", None)
@@ -92,8 +92,12 @@ def _own_baseline(results: Results) -> Path | None:
     path = Path(results.record["baseline"])
     if not path.exists():
         raise OptionError(f"The run's baseline, {path}, is not here. Name it with --baseline.")
-    if digest(read_results_text(path)) != results.record.get("baseline_hash"):
+    if not _is_own_baseline(path, results):
         raise OptionError(
             f"The run's baseline, {path}, has changed since. Name the one to use with --baseline."
         )
     return path
+
+
+def _is_own_baseline(path: Path, results: Results) -> bool:
+    return digest(read_results_text(path)) == results.record.get("baseline_hash")

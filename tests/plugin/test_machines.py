@@ -153,12 +153,13 @@ def test_a_test_of_the_users_that_no_shard_passed_fails_the_merged_run(
     ],
 )
 def test_whatever_turns_a_shard_red_fails_the_merged_run(cvgl, pytester, file, text):
-    options = SUBSETS, "--continue-on-collection-errors"
+    cvgl(SUBSETS, "--cvgl-report=base")
+    options = SUBSETS, "--continue-on-collection-errors", "--cvgl-baseline=base"
     assert cvgl(*options, "--cvgl-shard=1/2", "--cvgl-report=s1").ret == 0
     (pytester.path / file).write_text(text)
     assert cvgl(*options, "--cvgl-shard=2/2", "--cvgl-report=s2").ret != 0
     assert main(["merge", "s1", "s2", "-o", "out"]) == 0
-    assert main(["check", "out"]) == 1
+    assert main(["check", "out"]) == main(["check", "out", "--baseline=base"]) == 1
 
 
 @contextmanager

@@ -42,6 +42,5 @@ def test_it_covers_the_users_modules_that_the_adapter_imports_and_no_others(pyte
         return source_hash(model) != before
 
     another_distribution = {"neighbour.py"} if home == "site-packages" else set()
-    assert (
-        set(filter(matters, FILES)) == FILES.keys() - {"locator/training.py"} - another_distribution
-    )
+    left_out = {name for name in FILES if not matters(name)}
+    assert left_out == {"locator/training.py", *another_distribution}
