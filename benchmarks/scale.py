@@ -1,7 +1,6 @@
 """Opening the largest index, ranking the largest gallery, and memory as subsets are added."""
 
 import argparse
-import resource
 import subprocess
 import sys
 import tempfile
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from scipy.io import savemat
-from workloads import Network
+from workloads import Network, peak_megabytes
 
 import pytest_cvgl
 from pytest_cvgl.datasets.vigor import SAME_AREA
@@ -20,10 +19,6 @@ from pytest_cvgl.scoring.ranking import Ranker, cosine
 
 CVACT_TEST, DIMENSIONS = 92_802, 1_024
 VIGOR_TILES = {"NewYork": 23_279, "Seattle": 20_776, "SanFrancisco": 24_255, "Chicago": 22_308}
-
-
-def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def create_empty(folder: Path, names: list[str]) -> None:

@@ -1,7 +1,6 @@
 """A whole run: against the script that a careful user writes today, and against a bare model."""
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -17,13 +16,19 @@ import timm
 import torch
 from joblib import cpu_count
 from torch.utils.data import DataLoader
-from workloads import Network, repeated, sample4geo_preprocessing, shrink
+from workloads import Network, peak_megabytes, repeated, sample4geo_preprocessing, shrink
 
 import pytest_cvgl
 from pytest_cvgl.subsets import BENCHMARK, CLEAN, Subset
 
 warnings.simplefilter("ignore")
 CVUSA_QUERIES, VIGOR_QUERIES = 32, 6
+KEEP_STATUS = """
+from pathlib import Path
+
+def pytest_unconfigure():
+    Path("status").write_text(Path("/proc/self/status").read_text())
+"""
 
 
 class Images(torch.utils.data.Dataset):
@@ -119,17 +124,12 @@ def growth() -> None:
             f"--cvgl-data-arg=size={size}",
             "--cvgl-subsets=severity-3",
         )
-        with tempfile.TemporaryDirectory() as empty:
-            start = time.perf_counter()
-            run = subprocess.Popen(
-                [sys.executable, "-m", "pytest", *options], cwd=empty, stdout=subprocess.DEVNULL
-            )
-            _, status, usage = os.wait4(run.pid, 0)
-        assert status == 0
-        print(
-            f"{size:,} queries: {time.perf_counter() - start:.1f} s,",
-            f"peak {usage.ru_maxrss / 1024:.0f} MB",
-        )
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "conftest.py").write_text(KEEP_STATUS)
+            start, command = time.perf_counter(), [sys.executable, "-m", "pytest", *options]
+            subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=True)
+            elapsed, peak = time.perf_counter() - start, peak_megabytes(Path(folder, "status"))
+        print(f"{size:,} queries: {elapsed:.1f} s, peak {peak:.0f} MB")
 
 
 def images_per_core() -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import cycle, islice
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -17,6 +18,11 @@ def repeated(dataset: pytest_cvgl.Dataset, count: int) -> pytest_cvgl.Dataset:
     """More queries from the same files. Each is decoded and corrupted anew, as a real one is."""
     queries = islice(cycle(dataset.queries), count)
     return replace(dataset, queries=[q._replace(id=f"{n}-{q.id}") for n, q in enumerate(queries)])
+
+
+def peak_megabytes(status: Path = Path("/proc/self/status")) -> float:
+    """Linux only. Unlike `ru_maxrss`, it leaves out the peak of the parent process."""
+    return int(status.read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def shrink(image: np.ndarray) -> np.ndarray:
