@@ -17,6 +17,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     options.add_options(parser)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """torch's idle threads would spin on the loader's cores. It reads this once, on import."""
+    if early_config.known_args_namespace.cvgl_model and "OMP_WAIT_POLICY" not in os.environ:
+        patch = pytest.MonkeyPatch()
+        patch.setenv("OMP_WAIT_POLICY", "passive")
+        early_config.add_cleanup(patch.undo)
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
     """`-n auto` starts a worker for each GPU. With none, xdist decides as usual."""

@@ -47,6 +47,21 @@ def test_workers_share_the_callers_gpus_and_the_cores(cvgl, pytester, monkeypatc
     assert max(threads for _, threads in seen) <= max(1, round(workers.cpu_count() / len(seen)))
 
 
+@pytest.mark.parametrize(
+    ("model", "given", "seen"),
+    [("Pixels", None, "passive"), ("Pixels", "active", "active"), (None, None, None)],
+)
+def test_idle_threads_are_told_to_sleep_before_a_conftest_can_import_torch(
+    cvgl, pytester, monkeypatch, model, given, seen
+):
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    if given:
+        monkeypatch.setenv("OMP_WAIT_POLICY", given)
+    pytester.makeconftest("import os; print('policy:', os.environ.get('OMP_WAIT_POLICY'))")
+    cvgl("--collect-only", "-s", model=model).stdout.fnmatch_lines([f"policy: {seen}"])
+    assert os.environ.get("OMP_WAIT_POLICY") == given
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("count", ["auto", "2"])
 def test_real_gpus_give_the_cpus_outcomes(cvgl, report, count):
