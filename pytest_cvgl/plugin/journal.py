@@ -85,10 +85,14 @@ def resume(results: Results, fingerprint: Mapping[str, Any], earlier_runs: Seque
     changes = []
     for text in earlier_runs:
         pieces = [piece for piece in map(_parsed, text.splitlines()) if piece.get("fingerprint")]
+        broke = False
         for piece in pieces:
             changes.append(_differences(piece["fingerprint"], fingerprint))
             if not changes[-1]:
                 _adopt(results, piece)
+                broke |= bool(piece["faults"] or piece["failures"])
+        if broke:  # what older runs scored, this one may have failed on
+            break
     if reused := sum(map(bool, map(results.count, results.subsets))):
         return f"Resumed: {reused} of {len(results.subsets)} subsets were already scored."
     if changes and all(changes):

@@ -200,3 +200,22 @@ def test_the_newest_of_two_matching_runs_is_resumed(cvgl, pytester, monkeypatch)
     result = cvgl(*options, gate, "--cvgl-resume")
     result.stdout.fnmatch_lines(["Resumed: 1 of 1*"])
     assert result.ret == 1
+
+
+@pytest.mark.parametrize("view", ["ground", "aerial"])
+def test_nothing_older_than_a_broken_run_is_resumed(cvgl, pytester, monkeypatch, view):
+    shutil.copy(adapters.__file__, pytester.path / "neighbour.py")
+    pytester.makepyfile(
+        mine="""
+        import os
+        from neighbour import Pixels
+
+        class Model(Pixels):
+            def encode(self, view, batch):  # the probe is a batch of 2
+                return batch.flatten(1) / (len(batch) == 2 or os.environ.get("BROKEN") != view)
+        """
+    )
+    options = "--cvgl-model=mine.py:Model", "--cvgl-subsets=fog-1"
+    assert cvgl(*options).ret == 0
+    monkeypatch.setenv("BROKEN", view)
+    assert cvgl(*options).ret == cvgl(*options, "--cvgl-resume").ret == 1
