@@ -12,6 +12,7 @@ from pytest_cvgl.results.examples import Example
 from pytest_cvgl.results.file import (
     check_replaceable,
     load_results,
+    parse_results,
     read_results_text,
     results_file,
     save_results,
@@ -76,28 +77,25 @@ def report(
 def _judged(results: Results, gates: Sequence[str], baseline: Path | None) -> Judgement:
     """By the gates and baseline given, or with no gate, by those that the run had."""
     record = results.record
-    if gates or (baseline and not _is_own_baseline(baseline, results)):
+    path = baseline or (None if gates else _recorded_baseline(results))
+    text = read_results_text(path) if path else ""
+    is_another = path is not None and digest(text) != record.get("baseline_hash")
+    if is_another and not baseline:
+        raise OptionError(
+            f"The run's baseline, {path}, has changed since. Name the one to use with --baseline."
+        )
+    if gates or is_another:
         record.pop("passed", None)
     if gates:
         record.pop("failed_tests", None)
-    else:
-        gates = record.get("given_gates", [])
-        baseline = baseline or _own_baseline(results)
-    return judge_saved(results, gates, load_results(baseline) if baseline else None)
+    earlier = parse_results(text, str(results_file(path))) if path else None
+    return judge_saved(results, gates or record.get("given_gates", []), earlier)
 
 
-def _own_baseline(results: Results) -> Path | None:
+def _recorded_baseline(results: Results) -> Path | None:
     if not results.record.get("baseline"):
         return None
     path = Path(results.record["baseline"])
     if not path.exists():
         raise OptionError(f"The run's baseline, {path}, is not here. Name it with --baseline.")
-    if not _is_own_baseline(path, results):
-        raise OptionError(
-            f"The run's baseline, {path}, has changed since. Name the one to use with --baseline."
-        )
     return path
-
-
-def _is_own_baseline(path: Path, results: Results) -> bool:
-    return digest(read_results_text(path)) == results.record.get("baseline_hash")
