@@ -10,21 +10,22 @@ from pytest_cvgl.reports.sentences import outcome
 from pytest_cvgl.reports.terminal import summary
 from pytest_cvgl.results.examples import Example
 from pytest_cvgl.results.file import (
-    check_replaceable,
     load_results,
     parse_results,
     read_results_text,
+    reserve,
     results_file,
     save_results,
 )
 from pytest_cvgl.results.merging import merge_shards
+from pytest_cvgl.results.outdated import refuse_outdated
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.storage import digest
 
 
 def check(path: Path, gates: Sequence[str], baseline: Path | None) -> bool:
     """Print the verdicts, and say whether they pass."""
-    results = load_results(path)
+    results = _current(path)
     refuse_incomplete(results)
     had_its_own = any(map(results.record.get, ("given_gates", "baseline", "failed_tests")))
     judgement = _judged(results, gates, baseline)
@@ -45,10 +46,10 @@ def merge(shards: Sequence[Path], output: Path) -> None:
     output = results_file(output)
     if output.resolve() in {results_file(path).resolve() for path in shards}:
         raise OptionError(f"{output} is one of the shards. Name another output with -o.")
-    merged = merge_shards({str(path): load_results(path) for path in shards})
+    reserve(output)
+    merged = merge_shards({str(path): _current(path) for path in shards})
     if (baseline := merged.record.get("baseline")) and output.resolve() == Path(baseline).resolve():
         raise OptionError(f"{output} is these shards' baseline. Name another output with -o.")
-    check_replaceable(output)
     if output.name == "results.json":
         remove_reports(output.parent)  # they would describe other results
     save_results(merged, output)
@@ -62,7 +63,7 @@ def report(
     baseline: Path | None,
     pictures_of: Callable[[Results], Sequence[Example]],
 ) -> None:
-    runs = [load_results(path) for path in paths]
+    runs = [_current(path) for path in paths]
     models = [results.provenance["model"] for results in runs]
     names = models if len(set(models)) == len(models) else list(map(str, paths))
     judgements = {
@@ -72,6 +73,11 @@ def report(
     check_report_folder(folder)
     write_reports(folder, judgements, pictures_of(runs[0]))
     print(f"Wrote {folder / 'report.html'}, with summary.md, table.csv and table.tex beside it.")
+
+
+def _current(path: Path) -> Results:
+    refuse_outdated(results_file(path))
+    return load_results(path)
 
 
 def _judged(results: Results, gates: Sequence[str], baseline: Path | None) -> Judgement:

@@ -10,36 +10,46 @@ from pytest_cvgl.plugin.collection import NODE_ID
 from pytest_cvgl.plugin.forecast import bottleneck
 from pytest_cvgl.plugin.journal import Journal
 from pytest_cvgl.plugin.run import Run
+from pytest_cvgl.plugin.settings import Settings
 from pytest_cvgl.reports.folder import check_report_folder, remove_reports, write_reports
 from pytest_cvgl.reports.sentences import heading
 from pytest_cvgl.reports.terminal import summary, wrapped
-from pytest_cvgl.results.file import check_replaceable, save_results
+from pytest_cvgl.results.file import reserve, save_results
 from pytest_cvgl.scoring.pictures import examples
 
 _NARROWING = ("keyword", "markexpr", "deselect", "lf", "stepwise")
 _NOT_RUNNING = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
 
+def reserve_report_folder(config: pytest.Config) -> None:
+    folder = Settings(config).path("report")
+    if not (folder and _runs_tests(config)):
+        return
+    try:
+        reserve(folder / "results.json")
+        check_report_folder(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OptionError(
+            f"Cannot write the report to {folder}: {error.strerror}. Give --cvgl-report a folder "
+            "that you may write to."
+        ) from error
+
+
+def _runs_tests(config: pytest.Config) -> bool:
+    return not any(config.getoption(name, False) for name in _NOT_RUNNING)
+
+
 class Closing:
     def __init__(self, config: pytest.Config, run: Run, journal: Journal, pasted: bool) -> None:
         self._run, self._journal, self._folder = run, journal, run.job.report_folder
-        self._active = not any(config.getoption(name, False) for name in _NOT_RUNNING)
+        self._active = _runs_tests(config)
         self._problems: list[str] = []
         self._failed_tests: set[str] = set()  # users' own
         self._written = False
         self._narrowed = pasted or any(config.getoption(name, None) for name in _NARROWING)
         self.selected_cases: set[tuple[str, str]] = set()
-        if self._active and self._folder:
-            try:
-                check_replaceable(self._folder / "results.json")
-                check_report_folder(self._folder)
-                self._folder.mkdir(parents=True, exist_ok=True)
-                tempfile.TemporaryFile(dir=self._folder).close()
-            except OSError as error:
-                raise OptionError(
-                    f"Cannot write the report to {self._folder}: {error.strerror}. Give "
-                    "--cvgl-report a folder that you may write to."
-                ) from error
 
     def pytest_report_header(self) -> list[str]:
         return [f"cvgl: {heading(self._run.results)}"]

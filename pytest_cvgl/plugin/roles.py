@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from pytest_cvgl.plugin.closing import Closing
+from pytest_cvgl.plugin.closing import Closing, reserve_report_folder
 from pytest_cvgl.plugin.collection import Collection, is_late, needs_of
 from pytest_cvgl.plugin.fixtures import RUN
 from pytest_cvgl.plugin.forecast import Forecast
@@ -79,14 +79,15 @@ class Leader(Role):
 
     @pytest.hookimpl(tryfirst=True)  # before xdist starts workers
     def pytest_sessionstart(self) -> None:
+        with refusing_on_errors():
+            reserve_report_folder(self.config)  # first, so that a refused run outdates it too
         self.start()
         config, run = self.config, self.run
         self._journal = Journal(config.invocation_params.dir, run.job.name, run.job.shard)
         config.add_cleanup(self._journal.close)
         run.engine.earlier_runs = self._journal.earlier_runs() if run.job.resumes else []
         run.engine.on_scored = self._save_own_news
-        with refusing_on_errors():
-            self._closing = Closing(config, run, self._journal, bool(self._collection.pasted))
+        self._closing = Closing(config, run, self._journal, bool(self._collection.pasted))
         config.pluginmanager.register(self._closing, "cvgl-closing")
 
     @pytest.hookimpl(optionalhook=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_cvgl.errors import DataError, OptionError
+from pytest_cvgl.results.outdated import mark_current, mark_outdated
 from pytest_cvgl.results.packing import pack, pack_names, unpack, unpack_names
 from pytest_cvgl.results.summary import average_scope, figures_with_intervals, subset_scores
 from pytest_cvgl.results.table import Results, Truth
@@ -57,11 +58,14 @@ def save_results(results: Results, path: str | Path) -> None:
         **measurements(results, results.subsets),
     }
     write_whole(results_file(path), f"{_lay_out(document)}\n".encode())
+    mark_current(results_file(path))
 
 
-def check_replaceable(path: Path) -> None:
-    """Only a run's `results.json` is. Results under another name are kept, as baselines are."""
-    if not (path.name == "results.json" and has_mark(path, b'{\n "format": ')):
+def reserve(path: Path) -> None:
+    """Say that new results are coming. Those under another name are kept, as baselines are."""
+    if path.name == "results.json" and has_mark(path, b'{\n "format": '):
+        mark_outdated(path)
+    else:
         refuse_to_replace(path)
 
 

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import xml.etree.ElementTree as ET
+from pathlib import Path
 
 import pytest
 
@@ -143,6 +144,21 @@ def test_an_interrupted_report_leaves_nothing_of_an_earlier_one(cvgl, pytester, 
     result = cvgl("--cvgl-subsets=fog-1", "--cvgl-report=out")
     assert result.ret == pytest.ExitCode.TESTS_FAILED
     assert [path.name for path in (pytester.path / "out").iterdir()] == ["results.json"]
+
+
+def test_a_refused_run_keeps_the_earlier_results_but_they_do_not_pass_for_its_own(cvgl, capsys):
+    options = "--cvgl-subsets=fog-1", "--cvgl-report=out"
+    cvgl(*options)
+    earlier = Path("out/results.json").read_bytes()
+    cvgl(*options, "--collect-only")
+    assert main(["check", "out"]) == 0
+    assert cvgl(*options, model="Mistyped").ret == pytest.ExitCode.USAGE_ERROR
+    assert main(["check", "out"]) == main(["report", "out/results.json"]) == 4
+    assert "delete out/results.json.outdated" in capsys.readouterr().err
+    assert Path("out/results.json").read_bytes() == earlier
+    assert cvgl("--cvgl-subsets=fog-1", "--cvgl-baseline=out").ret == 0
+    cvgl(*options)
+    assert main(["check", "out"]) == 0
 
 
 def test_a_localizers_report_shows_errors_and_predicted_points(cvgl, pytester):
