@@ -21,6 +21,7 @@ _PROBE_TOLERANCE = 1e-3
 _NAMES = {
     "weights": "the weights",
     "model_arguments": "the model's arguments",
+    "configuration": "the model's configuration files",
     "adapter_source": "the adapter's source",
     "probe_output": "the model's output on probe images",
     "own_corruptions": "the source of your corruptions",

@@ -27,6 +27,13 @@ from pytest_cvgl.subsets import CLEAN, Subset
 # A fault is what no subset can be scored without: the model, its gallery, sound clean scores.
 # It is filed under the task that it ruins, or under this for every task.
 EVERY_TASK = "every task"
+_ALIKE_IN_EVERY_WORKER = (
+    "weights",
+    "configuration",
+    "adapter_source",
+    "gallery_files",
+    "gallery_content",
+)
 
 
 @dataclass
@@ -131,7 +138,7 @@ class Run:
         learned = json.loads(news)
         add_measurements(self.results, learned)
         theirs, ours = learned["provenance"], self.results.provenance
-        for key in ("weights", "adapter_source", "gallery_files", "gallery_content"):
+        for key in _ALIKE_IN_EVERY_WORKER:
             if key in theirs and ours.get(key, theirs[key]) != theirs[key]:
                 self.faults[key] = (
                     f"The workers differ in their {key.replace('_', ' ')}. Give every machine the "

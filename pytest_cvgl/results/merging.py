@@ -58,8 +58,10 @@ def merge_shards(shards: Mapping[str, Results]) -> Results:
 
 def _settings(shard: Results) -> dict[str, object]:
     kept = {key: value for key, value in shard.provenance.items() if key not in _MAY_DIFFER}
+    pixels = shard.provenance.get("probe_pixels", {})
     return {
         **kept,
+        **{f"the pixels of {name}": pixels.get(name) for name in kept.get("own_corruptions", ())},
         "number of shards": shard.provenance.get("shard", [0, 0])[1],
         "subsets": abbreviate(shard.subsets, len(shard.subsets)),
         "gates": shard.record.get("given_gates"),

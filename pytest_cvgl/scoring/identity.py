@@ -1,8 +1,7 @@
 """Hashes that tell whether two runs had the same model, data and pixels."""
 
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, partial
 from hashlib import file_digest
 from pathlib import Path
@@ -28,6 +27,7 @@ from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import BENCHMARK_CORRUPTIONS, CLEAN, MIXED, SEVERITIES
 from pytest_cvgl.tasks import LOCALIZATION
 
+_CONFIGURATION = {".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".py"}
 _PROBE_IMAGES = 2
 _SKETCH_VALUES = 8
 
@@ -35,10 +35,27 @@ _SKETCH_VALUES = 8
 def weights_hash(model: torch.nn.Module, arguments: Mapping[str, Any]) -> str:
     """Of the state dict. Without parameters, as around ONNX, also of files that arguments name."""
     parts = [digest(name, _tensor_bytes(value)) for name, value in model.state_dict().items()]
-    for value in arguments.values() if next(model.parameters(), None) is None else ():
-        with suppress(OSError, TypeError, ValueError), Path(value).open("rb") as file:
-            parts.append(file_digest(file, "sha256").hexdigest())
-    return digest(*parts)
+    files = _named_files(arguments) if next(model.parameters(), None) is None else ()
+    return digest(*parts, *map(_file_hash, files))
+
+
+def configuration_hash(arguments: Mapping[str, Any]) -> str:
+    """Of the settings files that arguments name. Any other could be one that the model writes."""
+    files = (path for path in _named_files(arguments) if path.suffix.lower() in _CONFIGURATION)
+    return digest(*map(_file_hash, files))
+
+
+def _named_files(arguments: Mapping[str, Any]) -> Iterator[Path]:
+    for _, value in sorted(arguments.items()):
+        for item in value if isinstance(value, list | tuple) else [value]:
+            # Path.is_file would raise for a long text, such as a prompt.
+            if isinstance(item, str | Path) and os.path.isfile(item):  # noqa: PTH113
+                yield Path(item)
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
 
 
 def _tensor_bytes(value: Any) -> object:
@@ -173,6 +190,7 @@ def model_provenance(runner: Runner, plan: Plan, arguments: Mapping[str, Any]) -
     device = runner.device
     return {
         "weights": weights_hash(runner.model, arguments),
+        "configuration": configuration_hash(arguments),
         "adapter_source": source_hash(runner.model),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "probe_pixels": probe_pixels(plan),

@@ -108,6 +108,7 @@ def test_nor_is_one_whose_settings_changed_in_another_file(cvgl, pytester, tiny_
     divisor.write_text("9")
     cvgl(subsets, "--cvgl-report=base")
     assert main(export) == 0
+    cvgl(f"{subsets},fog-1", "--cvgl-shard=1/2", "--cvgl-report=s1")
     divisor.write_text("1")
     cvgl(subsets, "--cvgl-resume").stdout.fnmatch_lines(["*Changed*: your corruptions'*"])
     result = cvgl(subsets, "--cvgl-baseline=base")
@@ -115,6 +116,9 @@ def test_nor_is_one_whose_settings_changed_in_another_file(cvgl, pytester, tiny_
     result.stdout.fnmatch_lines(["*another version of your corruption dim*"])
     assert main(export) == 4
     assert "differs in its corruptions" in capsys.readouterr().err
+    cvgl(f"{subsets},fog-1", "--cvgl-shard=2/2", "--cvgl-report=s2")
+    assert main(["merge", "s1", "s2"]) == 4
+    assert "differ in the pixels of dim" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,20 @@ def test_a_worker_killed_with_a_lock_hangs_nobody_and_is_never_a_pass(stalled):
     assert main(["check", "out", "--gate=clean: recall@1 > 0.5"]) == 1
 
 
+def test_earlier_results_do_not_pass_for_a_killed_shard_or_its_merge(cvgl, stalled, capsys):
+    for number in (1, 2):
+        cvgl(SUBSETS, f"--cvgl-shard={number}/2", f"--cvgl-report=s{number}")
+    merge = ["merge", "s1", "s2", "-o", "out"]
+    assert main(merge) == main(["check", "out"]) == 0
+    process, _ = stalled("--cvgl-shard=2/2", "--cvgl-report=s2")
+    process.kill()
+    process.wait()
+    assert main(merge) == main(["check", "out"]) == 4
+    refusals = capsys.readouterr().err
+    assert "s2/results.json is outdated" in refusals
+    assert "out/results.json is outdated" in refusals
+
+
 def test_runs_in_one_folder_leave_each_other_alone_and_do_not_pile_up(cvgl, stalled, runs):
     process, _ = stalled()
     (live,) = runs.iterdir()
@@ -133,8 +147,9 @@ import os, torch
 from neighbour import Pixels
 
 class Model(Pixels):
-    def __init__(self, unused=0):
+    def __init__(self, unused=0, config=None):
         super().__init__()
+        self.layer = torch.nn.LayerNorm(1)
         self.register_buffer("weight", torch.tensor(float(os.environ.get("WEIGHT", 1))))
 
     def encode(self, view, batch):
@@ -148,6 +163,7 @@ class Model(Pixels):
         ("WEIGHT", "the weights."),
         ("SHIFT", "the model's output on probe images."),
         ("source", "the adapter's source."),
+        ("config", "the model's configuration files."),
         ("file", "the dataset's files."),
         ("--cvgl-model-arg=unused=1", "the model's arguments."),
         ("--cvgl-seed=1", "the seed,"),
@@ -156,10 +172,12 @@ class Model(Pixels):
 def test_a_change_is_named_and_the_run_starts_over(cvgl, pytester, monkeypatch, change, named):
     shutil.copy(adapters.__file__, pytester.path / "neighbour.py")
     adapter, root = pytester.makepyfile(mine=ADAPTER), write_cvusa(pytester.path / "data", 24)
+    config = pytester.makefile(".yaml", model="denoise: true")
 
     def run(*options):
         result = cvgl(
             "--cvgl-model=mine.py:Model",
+            "--cvgl-model-arg=config=model.yaml",
             "--cvgl-subsets=fog-1",
             "--cvgl-resume",
             *options,
@@ -173,6 +191,8 @@ def test_a_change_is_named_and_the_run_starts_over(cvgl, pytester, monkeypatch, 
         monkeypatch.setenv(change, "5")
     elif change == "source":
         adapter.write_text(ADAPTER + "# edited")
+    elif change == "config":
+        config.write_text("denoise: false")
     elif change == "file":
         os.utime(root / "streetview/panos/0000009.jpg", (0, 0))
     assert f"started over. Changed since the last run: {named}" in run(
