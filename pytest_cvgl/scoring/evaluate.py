@@ -10,6 +10,7 @@ from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.scoring.identity import model_provenance
+from pytest_cvgl.scoring.openmp import idle_threads_asleep
 from pytest_cvgl.scoring.plan import DEFAULT_BATCH_SIZE, choose_device, make_plan
 from pytest_cvgl.scoring.provenance import blank_results
 from pytest_cvgl.scoring.runner import Runner
@@ -45,12 +46,17 @@ def evaluate(
     try:
         runner = Runner(model, choose_device(device))
         results.provenance.update(model_provenance(runner, plan, {}))
-        scorer = Scorer(Workshop(plan, runner, progress=progress), results)
-        with closing(scorer.score(dict.fromkeys(plan.subsets, len(plan.queries)))) as scored:
-            for subset in scored:
-                if subset in scorer.errors:
-                    raise scorer.errors[subset]
+        with idle_threads_asleep(runner.device):
+            _score_all(Workshop(plan, runner, progress=progress), results)
     finally:
         for module, training in modes.items():
             module.training = training
     return results
+
+
+def _score_all(workshop: Workshop, results: Results) -> None:
+    scorer, plan = Scorer(workshop, results), workshop.plan
+    with closing(scorer.score(dict.fromkeys(plan.subsets, len(plan.queries)))) as scored:
+        for subset in scored:
+            if subset in scorer.errors:
+                raise scorer.errors[subset]

@@ -12,6 +12,7 @@ import torch
 from pytest_cvgl.adapter import Meta
 from pytest_cvgl.errors import ModelError
 from pytest_cvgl.images import opencv_on_one_thread
+from pytest_cvgl.scoring.openmp import set_threads_here
 from pytest_cvgl.scoring.sources import Picture
 
 Tag = TypeVar("Tag")
@@ -46,18 +47,14 @@ def loading(
 
     torch_threads = torch.get_num_threads()
     with opencv_on_one_thread():
-        pool = ThreadPoolExecutor(threads, "cvgl-loader", initializer=_keep_torch_on_this_thread)
+        pool = ThreadPoolExecutor(
+            threads, "cvgl-loader", initializer=set_threads_here, initargs=(1,)
+        )
         try:
             yield batches()
         finally:
             pool.shutdown(cancel_futures=True)
             torch.set_num_threads(torch_threads)
-
-
-def _keep_torch_on_this_thread() -> None:
-    """torch counts threads for each caller apart, from a shared default that it reads once."""
-    torch.get_num_threads()
-    torch.set_num_threads(1)
 
 
 def _collect(futures: Sequence[Future[Picture]], collate: Collate) -> Loaded:
