@@ -29,6 +29,7 @@ from pytest_cvgl.tasks import LOCALIZATION
 
 _CONFIGURATION = {".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".py"}
 _PROBE_IMAGES = 2
+_PROBE_DRAWS = 3  # at each severity
 _SKETCH_VALUES = 8
 
 
@@ -75,30 +76,38 @@ def probe_pixels(plan: Plan) -> dict[str, str]:
         return published.manifest.probe_pixels if published.manifest else {}
     names = {subset.corruption for subset in plan.subsets if subset.severity}
     names.update(BENCHMARK_CORRUPTIONS if MIXED in plan.subsets else ())
-    rows, columns, channels = np.ogrid[:64, :96, 1:4]
-    image = ((rows * columns * channels // 8 + 40 * (columns // 12)) % 256).astype(np.uint8)
 
     def hashed(name: str) -> str:
-        if name in plan.own:
-            return _own_pixels(plan.own[name], image)
-        quality, frost = PUBLISHED_JPEG_QUALITY, plan.dataset.frost
-        return digest(corrupt(image, name, 3, jpeg_quality=quality, frost=frost).tobytes())
+        if name in plan.own:  # at full size, since it may act on certain rows or columns only
+            first = min(plan.dataset.queries, key=lambda query: query.id)
+            return _own_pixels(plan.own[name], _pattern(*first.read().shape[:2]))
+        image, quality = _pattern(64, 96), PUBLISHED_JPEG_QUALITY
+        return digest(
+            corrupt(image, name, 3, jpeg_quality=quality, frost=plan.dataset.frost).tobytes()
+        )
 
     return {name: hashed(name)[:8] for name in sorted(names)}
 
 
+def _pattern(height: int, width: int) -> Image:
+    rows, columns, channels = np.ogrid[:height, :width, 1:4]
+    return np.asarray((rows * columns * channels // 8 + 40 * (columns // 12)) % 256, np.uint8)
+
+
 def _own_pixels(corruption: OwnCorruption, image: Image) -> str:
     """Without the JPEG step, so that any change is the function's own."""
-    first, again = (
-        digest(*(corrupt(image, corruption, severity).tobytes() for severity in SEVERITIES))
-        for _ in range(2)
-    )
-    if first != again:
+
+    def hashes(severities: Iterable[int]) -> list[str]:
+        draws = (corrupt(image, corruption, s, seed=n) for n, s in enumerate(severities))
+        return [digest(draw.tobytes()) for draw in draws]
+
+    first, again = hashes(_PROBE_DRAWS * [*SEVERITIES]), hashes(SEVERITIES)
+    if first[: len(again)] != again:
         raise CorruptionError(
             f"The corruption {corruption.name} gave other pixels for the same seed, so its scores "
             "could not be repeated. Draw every random number from its rng argument."
         )
-    return first
+    return digest(*first)
 
 
 def probe_output(workshop: Workshop) -> list[float]:

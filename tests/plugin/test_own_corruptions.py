@@ -121,6 +121,22 @@ def test_nor_is_one_whose_settings_changed_in_another_file(cvgl, pytester, tiny_
     assert "differ in the pixels of dim" in capsys.readouterr().err
 
 
+def test_one_made_for_the_datasets_size_is_probed_at_that_size(cvgl, pytester):
+    text = """
+    def mask(image, severity, rng):
+        assert image.shape == (224, 1232, 3)
+        image[200:, 1000 : 1000 + 20 * severity] = 0
+        return image
+    """
+    options = "--cvgl-subsets=mine.py:mask-1", "--cvgl-model=polar", "--cvgl-data-arg=size=8"
+    pytester.makepyfile(mine=text)
+    assert cvgl(*options, "--cvgl-report=base", data="demo").ret == 0
+    pytester.makepyfile(mine=text.replace("20 *", "0 *"))
+    result = cvgl(*options, "--cvgl-baseline=base", data="demo")
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    result.stdout.fnmatch_lines(["*another version of your corruption mask*"])
+
+
 @pytest.mark.parametrize(
     ("subsets", "message"),
     [
