@@ -1,5 +1,8 @@
 """Any pair of encoders exported to ONNX: the route for TensorFlow-era and quantized models."""
 
+import re
+from collections.abc import Iterator
+from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -26,6 +29,8 @@ _TYPES = {
     "tensor(double)": "f8",
     "tensor(uint8)": "u1",
 }
+# In protobuf: the key "location", then its value's length. onnxruntime does not list these files.
+_EXTERNAL_FILE = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
 
 
 class Onnx(pytest_cvgl.RetrievalModel):
@@ -75,18 +80,28 @@ class Onnx(pytest_cvgl.RetrievalModel):
     def encode_aerial(self, batch: torch.Tensor) -> Image:
         return self.aerial.run(self.normalize(batch)[:, self.order])
 
+    def get_extra_state(self) -> list[str]:
+        """Puts the weights in `state_dict`, whose hash tells one model's results from another's."""
+        return [*file_hashes(self.ground.path), *file_hashes(self.aerial.path)]
+
 
 class Encoder:
     """One file, whose input tells its layout, type and any fixed sizes."""
 
     def __init__(self, path: Path, view: str, size: Size | None, scaled: bool) -> None:
-        self.session = open_session(path)
+        self.path, self.session = path, open_session(path)
         self.input, *others = self.session.get_inputs()
         shape, outputs = self.input.shape, self.session.get_outputs()
-        if others or len(outputs) > 1 or len(shape) != 4 or 3 not in (shape[1], shape[3]):
+        if others or len(outputs) > 1:
+            ends = ", ".join(end.name for end in (self.input, *others, *outputs))
             raise pytest_cvgl.ModelError(
-                f"{path} must have one input, a batch of three-channel images, and one output. "
-                "Export each encoder on its own."
+                f"{path} must have one input and one output, but has these: {ends}. Export each "
+                "encoder on its own, returning only the descriptor."
+            )
+        if len(shape) != 4 or 3 not in (shape[1], shape[3]):
+            raise pytest_cvgl.ModelError(
+                f"{path} takes the shape {shape}. Export it for a batch of images, with the "
+                "channels' axis fixed at 3."
             )
         if self.input.type not in _TYPES or (scaled and "int" in self.input.type):
             raise pytest_cvgl.ModelError(
@@ -111,8 +126,25 @@ class Encoder:
         for start in range(0, len(images), step):
             # A fixed batch size is filled up by repeating images.
             full = images.take(range(start, start + step), axis=0, mode="wrap")
-            rows += self.session.run(None, {self.input.name: full.astype(_TYPES[self.input.type])})
+            (out,) = self.session.run(None, {self.input.name: full.astype(_TYPES[self.input.type])})
+            if step > 1 and out.shape[:1] != (step,):
+                raise pytest_cvgl.ModelError(
+                    f"{self.path} returned shape {out.shape} for a batch of {step}. Export it with "
+                    "the batch as its output's first axis."
+                )
+            rows.append(out.reshape(step, -1))  # `squeeze()` may have dropped a batch of one
         return np.concatenate(rows)[: len(images)]
+
+
+def file_hashes(path: Path) -> Iterator[str]:
+    """Of a graph, and of the files that it names for external weights."""
+    graph = path.read_bytes()
+    yield sha256(graph).hexdigest()
+    names = {graph[at.end() : at.end() + ord(at[1])] for at in _EXTERNAL_FILE.finditer(graph)}
+    files = (path.parent / name.decode(errors="replace") for name in sorted(names))
+    for external in filter(Path.is_file, files):  # metadata may have that key too
+        with external.open("rb") as file:
+            yield file_digest(file, "sha256").hexdigest()
 
 
 def open_session(path: Path) -> Any:

@@ -1,5 +1,6 @@
 import cv2
 import numpy as np
+import onnx
 import pytest
 import torch
 from onnxruntime.quantization import quantize_dynamic
@@ -68,10 +69,46 @@ def test_a_quantized_model_is_scored(tmp_path, tiny):
     assert evaluate(Onnx(path, path, "signed"), tiny, "clean")["clean"]["recall@1"] > 0.9
 
 
+class Squeezes(torch.nn.Module):
+    def forward(self, batch):
+        return batch.flatten(1).squeeze()
+
+
+class Transposes(torch.nn.Module):
+    def forward(self, batch):
+        return batch.flatten(1).T
+
+
+def test_an_output_without_the_batch_first_is_taken_only_for_a_batch_of_one(tmp_path):
+    batch = torch.arange(3 * 12, dtype=torch.uint8).reshape(3, 2, 2, 3)
+    path = export(Squeezes(), torch.zeros(1, 2, 2, 3), tmp_path / "one.onnx")
+    np.testing.assert_equal(Onnx(path, path, "none").encode_ground(batch), batch.flatten(1).numpy())
+    path = export(Transposes(), torch.zeros(2, 2, 2, 3), tmp_path / "two.onnx")
+    with pytest.raises(ModelError, match=r"shape \(12, 2\) for a batch of 2"):
+        Onnx(path, path, "none").encode_ground(batch)
+
+
+def test_the_weights_hash_covers_external_data(model_and_file, tmp_path, tiny):
+    path, graph = tmp_path / "net.onnx", onnx.load(model_and_file[1])
+    graph.metadata_props.add(key="location", value="Seattle")
+    onnx.save(graph, path, save_as_external_data=True, location="weights.bin")
+
+    def hashed():
+        return evaluate(Onnx(path, path, "imagenet"), tiny, "clean").provenance["weights"]
+
+    before = hashed()
+    assert hashed() == before
+    (tmp_path / "weights.bin").write_bytes(bytes(4) + (tmp_path / "weights.bin").read_bytes()[4:])
+    assert hashed() != before
+
+
 def test_mistakes_are_named(tensorflow_style, tmp_path):
     fixed = export(torch.nn.Flatten(), torch.zeros(2, 3, 8, 16), tmp_path / "fixed.onnx", [0])
     with pytest.raises(ModelError, match=r"takes images of 8,16\. Change aerial_size"):
         Onnx(fixed, fixed, "none", ground_size=(8, 16), aerial_size=(16, 8))
+    open_ended = export(torch.nn.Flatten(), torch.zeros(2, 3, 8, 8), tmp_path / "open.onnx", [1])
+    with pytest.raises(ModelError, match="channels' axis fixed at 3"):
+        Onnx(open_ended, open_ended, "none")
     with pytest.raises(OptionError, match="Multiply it by 255"):
         Onnx(tensorflow_style, tensorflow_style, (0.485, 0.456, 0.406, 0.229, 0.224, 0.225))
     with pytest.raises(ModelError, match="ground_size=HEIGHT,WIDTH"):
