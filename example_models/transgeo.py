@@ -52,6 +52,8 @@ class TransGeo(TwoBranches):
             self._follow(first, continues=isinstance(weights, Untrained))
         if self.stage == 1 or self.guide:
             return
+        if isinstance(weights, Untrained) and not approximate:
+            raise pytest_cvgl.OptionError("Stage 2 is trained from stage 1. Add --stage1=WEIGHTS.")
         if not approximate:
             raise pytest_cvgl.ModelError(
                 "These are stage-2 weights, which choose patches by stage 1's attention. "

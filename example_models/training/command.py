@@ -12,6 +12,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 import pytest_cvgl
@@ -25,6 +26,7 @@ from .pairs import Batches
 MODELS = ("cvlocationtrans", "dsm", "geodtr", "l2ltr", "safa", "sample4geo", "transgeo")
 # The data may move, so its pairs are compared in place of its options.
 _MAY_CHANGE_ON_RESUMING = ("output", "resume", "device", "epochs", "data", "data_arg")
+_CORRUPTION_DRAWS = 64
 _ARGUMENTS_FOR_ONE_SPLIT = ("demo", "vigor-cross")  # a training size, or the training cities
 
 
@@ -51,13 +53,13 @@ def train(options: argparse.Namespace) -> None:
     name, _, path = options.data.partition("=")
     dataset = pytest_cvgl.open_dataset(name, path, **{"split": "train", **dict(options.data_arg)})
     _check_fit(adapter, dataset, recipe, options.turns)
-    recorded["pairs"] = _pairs_hash(dataset)
+    transform = _enhancement(options)
+    recorded["pairs"] = _pairs_hash(dataset, transform if options.corrupt else None)
     if saved and saved["options"]["pairs"] != recorded["pairs"]:
         raise OptionError(
-            f"{output} was trained on other pairs or labels. Give that data, or name another "
-            "output with -o."
+            f"{output} was trained on other pairs, labels or corruptions. Give those, or name "
+            "another output with -o."
         )
-    transform = _enhancement(options)
 
     torch.manual_seed(options.seed)
     settings = {key: _literal(value) for key, value in options.set}
@@ -90,9 +92,14 @@ def _work_so_far(output: Path, resume: bool, recorded: dict[str, str]) -> dict[s
     return saved
 
 
-def _pairs_hash(dataset: pytest_cvgl.Dataset) -> str:
+def _pairs_hash(dataset: pytest_cvgl.Dataset, corruption: enhance.Transform | None) -> str:
     pairs = [(q.id, q.tile, q.positions, q.path.stat().st_size) for q in dataset.queries]
-    return sha256(repr(pairs).encode()).hexdigest()
+    hasher = sha256(repr(pairs).encode())
+    if corruption:  # which may be the user's own, and edited
+        image = dataset.queries[0].read()
+        for seed in range(_CORRUPTION_DRAWS):
+            hasher.update(corruption(image, np.random.default_rng(seed)).tobytes())
+    return hasher.hexdigest()
 
 
 def _how_to_score(options: argparse.Namespace) -> str:

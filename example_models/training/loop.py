@@ -65,8 +65,15 @@ class Training:
         return loss
 
     def _backward(self, pairs: Pairs) -> float:
-        loss = self.model.loss(pairs)
-        torch.autograd.backward(loss)
+        try:
+            loss = self.model.loss(pairs)
+            torch.autograd.backward(loss)
+        except (RuntimeError, AssertionError, ValueError) as error:
+            no_room = isinstance(error, torch.cuda.OutOfMemoryError)
+            advice = "Lower --batch-size." if no_room else "Check the sizes given with --set."
+            raise pytest_cvgl.ModelError(
+                f"{type(self.model).__name__} failed at step {self.step + 1}: {error}\n{advice}"
+            ) from error
         if not math.isfinite(value := loss.item()):
             raise pytest_cvgl.ModelError(
                 f"The loss became {value} at step {self.step + 1}. Lower --learning-rate."

@@ -90,6 +90,16 @@ def test_a_finished_run_goes_on_as_an_unbroken_one_but_only_on_its_own_pairs(cap
     torch.testing.assert_close(weights("weights.pth"), weights("straight.pth"), atol=0, rtol=0)
 
 
+def test_an_edited_corruption_is_not_resumed(tmp_path, capsys):
+    mine, options = tmp_path / "mine.py", ("--strategy=half", "--corrupt=mine.py:dim")
+    mine.write_text("def dim(image, severity, rng): return image // severity")
+    train("safa", *options)
+    assert train("safa", *options, "--resume") == 0
+    mine.write_text("def dim(image, severity, rng): return image // (severity + 1)")
+    assert train("safa", *options, "--resume") == 1
+    assert "other pairs, labels or corruptions" in capsys.readouterr().err
+
+
 def test_it_never_suggests_scoring_on_what_it_trained_on(capsys):
     train("safa", "--data-arg=split=test")
     assert "--cvgl-data=demo-vigor" not in capsys.readouterr().out
@@ -113,6 +123,8 @@ def test_each_option_changes_what_is_learned(option):
         ("safa", "--epochs=0", "at least 1 epoch"),
         ("safa", "--learning-rate=1e30", "Lower --learning-rate"),
         ("safa", "--stage1=first.pth", "Only transgeo"),
+        ("sample4geo", "--set=backbone=vit_tiny_patch16_224", "Check the sizes given with --set"),
+        ("transgeo", "--set=stage=2", "Add --stage1="),
     ],
 )
 def test_mistakes_are_named_and_write_no_weights(tmp_path, capsys, name, option, message):
