@@ -70,7 +70,8 @@ class _Job:
             finder, own_folder = FileFinder(), self.target.folder(subset)
             is_begun = own_folder.exists()
             for position, query in enumerate(plan.order):
-                if not (is_begun and finder.find(own_folder / names[query.id])):
+                found = is_begun and finder.find(own_folder / names[query.id])
+                if not (found and found.stat().st_size):  # a power cut can leave an empty file
                     self.missing.setdefault(position, []).append(subset)
         self.count = sum(map(len, self.missing.values()))
 

@@ -102,11 +102,12 @@ def test_each_source_is_decoded_once_and_a_repeat_writes_only_what_is_missing(ex
     monkeypatch.setattr(Query, "read", lambda query: decoded.append(query.id) or read(query))
     export("--subsets=noise")
     assert len(decoded) == len(set(decoded)) == 24
-    whole, (lost, *kept) = contents("out"), Path("out").rglob("severity-*/**/*.jpg")
+    whole, (lost, emptied, *kept) = contents("out"), Path("out").rglob("severity-*/**/*.jpg")
     times = [path.stat().st_mtime_ns for path in kept]
     lost.unlink()
+    emptied.write_bytes(b"")
     export("--subsets=noise")
-    assert (len(decoded), contents("out")) == (25, whole)
+    assert (len(decoded), contents("out")) == (24 + len({lost.name, emptied.name}), whole)
     assert export("--subsets=fog-1") == 0
     assert [path.stat().st_mtime_ns for path in kept] == times
 
