@@ -78,28 +78,35 @@ def _check_single_calls(name: str, function: Corruption, examples: int) -> None:
         strategies.images(layouts=["contiguous"]), strategies.severities(), st.integers(0, 2**32)
     )
     def check(image: Image, severity: int, seed: int) -> None:
-        given, states = image.copy(), _global_random_states()
-        first = function(given, severity, np.random.default_rng(seed))
-        _require(not (problem := wrong_form(image, first)), f"{name} {problem}")
-        _require(np.array_equal(given, image), f"{name} changed its input. Work on a copy.")
-        for library, state in _global_random_states().items():
-            _require(
-                states.get(library, state) == state,
-                f"{name} used the global random state of {library}. Draw from its rng alone.",
-            )
-        kept = first.copy()
-        second = function(given, severity, np.random.default_rng(seed))
-        _require(
-            not (np.shares_memory(first, given) or np.shares_memory(first, second)),
-            f"{name} returned memory that is not fresh: its input's, or an earlier output's.",
-        )
-        _require(
-            np.array_equal(kept, second),
-            f"{name} gives other pixels for the same seed when called again. Draw from its rng "
-            "alone, and keep nothing between calls.",
-        )
+        _check_call(name, function, image, severity, seed)
 
     check()
+    for severity in SEVERITIES:  # Hypothesis need not draw them all
+        image = strategies.natural_image(*_PANORAMA)
+        _check_call(f"At severity {severity}, {name}", function, image, severity, 0)
+
+
+def _check_call(name: str, function: Corruption, image: Image, severity: int, seed: int) -> None:
+    given, states = image.copy(), _global_random_states()
+    first = function(given, severity, np.random.default_rng(seed))
+    _require(not (problem := wrong_form(image, first)), f"{name} {problem}")
+    _require(np.array_equal(given, image), f"{name} changed its input. Work on a copy.")
+    for library, state in _global_random_states().items():
+        _require(
+            states.get(library, state) == state,
+            f"{name} used the global random state of {library}. Draw from its rng alone.",
+        )
+    kept = first.copy()
+    second = function(given, severity, np.random.default_rng(seed))
+    _require(
+        not (np.shares_memory(first, given) or np.shares_memory(first, second)),
+        f"{name} returned memory that is not fresh: its input's, or an earlier output's.",
+    )
+    _require(
+        np.array_equal(kept, second),
+        f"{name} gives other pixels for the same seed when called again. Draw from its rng "
+        "alone, and keep nothing between calls.",
+    )
 
 
 def _global_random_states() -> dict[str, bytes]:

@@ -63,6 +63,7 @@ def images(
     max_side: int = 160,
 ) -> st.SearchStrategy[Image]:
     """H×W×3 `uint8` RGB arrays, of odd and even sides, with these contents and memory layouts."""
+    kinds, layouts = ([given] if isinstance(given, str) else given for given in (kinds, layouts))
     for kind, given, known in (("kind", kinds, KINDS), ("layout", layouts, LAYOUTS)):
         for name in set(given) - set(known):
             raise unknown_name(kind, name, known)

@@ -37,6 +37,8 @@ def test_subsets_shrink_to_the_first_and_mildest():
 
 def test_mistakes_are_named():
     with pytest.raises(OptionError, match="Did you mean 'natural'"):
-        strategies.images(kinds=["natura"])
+        strategies.images(kinds="natura")
+    with pytest.raises(OptionError, match="Did you mean 'strided'"):
+        strategies.images(layouts=["contiguous", "strides"])
     with pytest.raises(OptionError, match="without clean or mixed"):
         strategies.subsets("mixed")

@@ -68,7 +68,7 @@ class Strategy(Transform):
 
     def __init__(self, name: str, enhancement: Transform | Callable[[Image], Any]) -> None:
         if name not in STRATEGIES:
-            raise unknown_name("strategy", name, STRATEGIES)
+            raise unknown_name("strategy", str(name), STRATEGIES)
         self.share, self.enhancement = STRATEGIES[name], enhancement
 
     def apply(self, image: Image, rng: Generator) -> Image:

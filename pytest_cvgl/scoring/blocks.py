@@ -104,7 +104,7 @@ class BlockScorer:
         paths = [query.path for query in self._queries]
         ground = self._runner.join("ground", self._descriptors.pop(subset), paths)
         if self._block.start == 0 and len(ground) > 1 and all(map(ground[0].equal, ground[1:])):
-            raise constant_descriptors(self._runner.name, "ground")
+            raise constant_descriptors(self._runner.name, "ground", corrupted=subset != CLEAN)
         outcomes = gallery.outcomes(ground, self._metas[subset], self._queries, subset == CLEAN)
         return {name: column.cpu() for name, column in outcomes.items()}
 

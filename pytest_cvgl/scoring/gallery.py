@@ -110,8 +110,12 @@ def as_bytes(rows: torch.Tensor) -> Any:
     return rows.reshape(len(rows), -1).contiguous().view(torch.uint8).numpy()
 
 
-def constant_descriptors(model: str, view: str) -> ModelError:
+def constant_descriptors(model: str, view: str, corrupted: bool = False) -> ModelError:
+    advice = (
+        "Check with cvgl preview that the corruption leaves something of the images."
+        if corrupted
+        else "Check that the weights load, and that the images reach the network."
+    )
     return ModelError(
-        f"{model}.encode_{view} returned a constant descriptor: the same for every image. Check "
-        "that the weights load, and that the images reach the network."
+        f"{model}.encode_{view} returned a constant descriptor: the same for every image. {advice}"
     )

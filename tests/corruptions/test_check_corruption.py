@@ -104,6 +104,15 @@ def test_a_planted_violation_is_named(planted, clause):
         check_corruption(planted)
 
 
+@pytest.mark.parametrize("faulty", range(1, 6))
+def test_every_severity_is_tried(faulty):
+    def planted(image, severity, rng):
+        return (returns_floats if severity == faulty else sound)(image, severity, rng)
+
+    with pytest.raises(AssertionError, match="returned float64"):
+        check_corruption(planted, examples=1)
+
+
 def test_a_sound_one_passes_as_a_function_a_closure_and_a_name():
     def closure(image, severity, rng):
         return sound(image, severity, rng, strength)
