@@ -1,6 +1,7 @@
 """Scoring without pytest."""
 
 from contextlib import closing
+from operator import index
 
 import torch
 
@@ -9,7 +10,7 @@ from pytest_cvgl.corruptions.own import Choice
 from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.results.table import Results
-from pytest_cvgl.scoring.identity import model_provenance
+from pytest_cvgl.scoring.identity import model_provenance, probe_output
 from pytest_cvgl.scoring.openmp import idle_threads_asleep
 from pytest_cvgl.scoring.plan import DEFAULT_BATCH_SIZE, choose_device, make_plan
 from pytest_cvgl.scoring.provenance import blank_results
@@ -36,25 +37,23 @@ def evaluate(
     """
     if isinstance(model, type):
         raise OptionError(f"evaluate takes a model, not its class: pass {model.__name__}().")
-    plan = make_plan(dataset, type(model), subsets, queries, seed, batch_size)
+    if not isinstance(dataset, Dataset):
+        raise OptionError(f"evaluate takes what open_dataset returns, not {dataset!r}.")
+    # `index`, since a NumPy integer could not be saved with the results.
+    plan = make_plan(dataset, type(model), subsets, queries, index(seed), index(batch_size))
     results = blank_results(plan, type(model).__name__, {})
-    modes = (
-        {module: module.training for module in model.modules()}
-        if hasattr(model, "training")
-        else {}
-    )
+    runner = Runner(model, choose_device(device))
     try:
-        runner = Runner(model, choose_device(device))
         results.provenance.update(model_provenance(runner, plan, {}))
         with idle_threads_asleep(runner.device):
             _score_all(Workshop(plan, runner, progress=progress), results)
     finally:
-        for module, training in modes.items():
-            module.training = training
+        runner.modes.restore()
     return results
 
 
 def _score_all(workshop: Workshop, results: Results) -> None:
+    probe_output(workshop)  # which finds the modules that `eval()` does not reach
     scorer, plan = Scorer(workshop, results), workshop.plan
     with closing(scorer.score(dict.fromkeys(plan.subsets, len(plan.queries)))) as scored:
         for subset in scored:

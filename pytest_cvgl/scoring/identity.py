@@ -126,7 +126,8 @@ def probe_output(workshop: Workshop) -> list[float]:
     try:
         with workshop.loading(requests) as batches:
             loaded = {view: future.result() for view, future in batches}
-        outputs = runner.probe(loaded["ground"], loaded["aerial"], LOCALIZATION in plan.tasks)
+        with runner.modes.reaching_unregistered_modules():
+            outputs = runner.probe(loaded["ground"], loaded["aerial"], LOCALIZATION in plan.tasks)
     except CvglError:
         return []  # scoring will meet the same fault, and report it in its place
     return [value for output in outputs for value in _sketch(output)]

@@ -11,6 +11,7 @@ from pytest_cvgl.adapter import Model, PairMeta, RetrievalModel
 from pytest_cvgl.errors import ModelError
 from pytest_cvgl.lookup import blaming
 from pytest_cvgl.scoring.loader import Load, Loaded
+from pytest_cvgl.scoring.modes import Modes
 from pytest_cvgl.scoring.sources import Picture
 
 _METHODS = (
@@ -24,11 +25,12 @@ class Runner:
 
     def __init__(self, model: Model, device: torch.device) -> None:
         self.model, self.device, self.name = model, device, type(model).__name__
+        self.modes = Modes()
         if not hasattr(model, "training"):
             raise ModelError(f"{self.name}.__init__ must call super().__init__() first.")
         with blaming(f"Moving {self.name} to {device}", ModelError):
             model.to(device)
-            model.eval()
+            self.modes.set_eval(model)
         self._wants_meta = {
             method
             for method in _METHODS

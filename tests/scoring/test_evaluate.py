@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 import torch
 
-from pytest_cvgl import ModelError, RetrievalModel, Subset, corrupt, evaluate, open_dataset
+from pytest_cvgl import (
+    ModelError,
+    OptionError,
+    RetrievalModel,
+    Subset,
+    corrupt,
+    evaluate,
+    load_results,
+    open_dataset,
+    save_results,
+)
 from pytest_cvgl.images import read_image
 from pytest_cvgl.scoring.batches import ground_batches
 from pytest_cvgl.scoring.plan import make_plan
@@ -145,14 +155,44 @@ def test_loading_runs_ahead_of_the_model_and_leaves_its_threads_alone(tiny):
             return thumbnail(image)
 
         def encode_ground(self, batch):
+            if len(batch) == 2:  # the probe
+                return batch.flatten(1)
             if not self.threads:  # the first batch waits for the second to be ready
-                assert all(self.prepared.acquire(timeout=30) for _ in range(8))
+                assert all(self.prepared.acquire(timeout=30) for _ in range(2 + 8))
             self.threads |= {torch.get_num_threads()}
             return batch.flatten(1)
 
     model, before = Waits(), torch.get_num_threads()
     evaluate(model, tiny, "clean", batch_size=4)
     assert model.threads == {before} == {torch.get_num_threads()}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("wrap", ["plain", "compiled", "scripted"])
+def test_a_network_that_is_no_submodule_is_in_eval_mode_too_until_the_end(tiny, wrap):
+    network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Dropout(0.99))
+    if wrap == "compiled":
+        network = torch.compile(network, backend="eager", fullgraph=True)
+    elif wrap == "scripted":
+        network = torch.jit.script(network)
+
+    class Closure(Pixels):
+        def encode(self, view, batch):
+            return network(batch)
+
+    model = Closure()
+    ours, plain = (evaluate(each, tiny, "fog-5") for each in (model, Pixels()))
+    np.testing.assert_equal(ours.outcomes, plain.outcomes)
+    assert all(module.training for module in (model, *network.modules()))
+
+
+def test_numpy_integers_can_be_saved_and_a_datasets_name_is_refused(tiny, tmp_path):
+    seed, eight = np.array([1, 8])
+    results = evaluate(Pixels(), tiny, "clean", queries=eight, seed=seed, batch_size=eight)
+    save_results(results, tmp_path)
+    assert load_results(tmp_path).provenance["seed"] == 1
+    with pytest.raises(OptionError, match="open_dataset"):
+        evaluate(Pixels(), "demo")
 
 
 def test_the_api_raises_the_adapters_error_with_its_cause(tiny):
