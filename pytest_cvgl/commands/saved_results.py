@@ -5,7 +5,12 @@ from pathlib import Path
 
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.gates.judgement import Judgement, judge_saved, refuse_incomplete
-from pytest_cvgl.reports.folder import check_report_folder, remove_reports, write_reports
+from pytest_cvgl.reports.folder import (
+    check_report_folder,
+    has_reports,
+    remove_reports,
+    write_reports,
+)
 from pytest_cvgl.reports.sentences import outcome
 from pytest_cvgl.reports.terminal import summary
 from pytest_cvgl.results.examples import Example
@@ -36,9 +41,7 @@ def check(path: Path, gates: Sequence[str], baseline: Path | None) -> bool:
         print("--gate replaces the run's own gates, baseline and tests: they were not judged.")
     failed = outcome(judgement) == "Failed"
     if failed and not judgement.failure_messages:
-        print(
-            "The run or one of its shards failed, though none of these gates did. See its output."
-        )
+        print("The run or one of its shards failed, though these results pass. See its output.")
     return not failed
 
 
@@ -70,6 +73,13 @@ def report(
         name: _judged(run, gates, baseline) for name, run in zip(names, runs, strict=True)
     }
     folder = output or results_file(paths[0]).parent
+    held = folder / "results.json"
+    if (
+        held.exists()
+        and has_reports(folder)
+        and not any(map(held.samefile, map(results_file, paths)))
+    ):
+        raise OptionError(f"{folder} holds the report of other results. Name another with -o.")
     check_report_folder(folder)
     write_reports(folder, judgements, pictures_of(runs[0]))
     print(f"Wrote {folder / 'report.html'}, with summary.md, table.csv and table.tex beside it.")

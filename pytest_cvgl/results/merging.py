@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from pytest_cvgl.errors import DataError
+from pytest_cvgl.results.metrics import RCE_BASE
 from pytest_cvgl.results.table import Results
-from pytest_cvgl.subsets import abbreviate
+from pytest_cvgl.subsets import CLEAN, abbreviate
 
 # Shards may run on different machines.
 _MAY_DIFFER = {"shard", "device", "versions", "probe_pixels"}
+_ROUNDING_SHARE = 0.01  # of outcomes, that another GPU's arithmetic may turn
 _TO_JUDGE_BY = ("given_gates", "baseline", "baseline_hash")
 
 
@@ -32,6 +34,7 @@ def merge_shards(shards: Mapping[str, Results]) -> Results:
                 f"{first_name} and {name} differ in {key}: {ours.get(key)} and {theirs.get(key)}. "
                 "Run every shard with the same model and options."
             )
+        _check_same_clean_outcomes(first, shard, f"{first_name} and {name}")
     count = first.provenance["shard"][1]
     if absent := [f"{n}/{count}" for n in range(1, count + 1) if n not in names]:
         raise DataError(f"Missing shards: {abbreviate(absent, 10)}. Run them, and merge again.")
@@ -54,6 +57,21 @@ def merge_shards(shards: Mapping[str, Results]) -> Results:
     if unscored := [s for s in merged.subsets if not merged.is_settled(s)]:
         raise DataError(f"No shard scored {abbreviate(unscored)}. Run its shard again, in full.")
     return merged
+
+
+def _check_same_clean_outcomes(first: Results, other: Results, names: str) -> None:
+    """Every shard scores them, which shows a difference that no hash covers."""
+    for task in first.tasks if first.count(CLEAN) and other.count(CLEAN) else ():
+        metric, tiles = RCE_BASE[task], first.provenance["gallery_size"]
+        ours, theirs = (
+            metric.per_query(shard.outcomes[task, CLEAN][metric.source], tiles)
+            for shard in (first, other)
+        )
+        if (changed := int((ours != theirs).sum())) > max(1, _ROUNDING_SHARE * ours.size):
+            raise DataError(
+                f"{names} disagree on {changed:,} of {ours.size:,} clean outcomes of {metric}. "
+                "Give every shard the same model, and take anything random out of its adapter."
+            )
 
 
 def _settings(shard: Results) -> dict[str, object]:

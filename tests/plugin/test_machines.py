@@ -17,6 +17,7 @@ from pytest_cvgl.cli import main
 from pytest_cvgl.plugin import workers
 from pytest_cvgl.scoring.shards import cost, subsets_of_shard
 from pytest_cvgl.subsets import BENCHMARK, CLEAN
+from support import adapters
 from support.adapters import images_encoded
 
 SUBSETS = "--cvgl-subsets=fog,pixelate"
@@ -127,6 +128,31 @@ def test_merged_shards_are_the_whole_run(cvgl, report, capsys):
         capsys.readouterr()
         assert main(arguments.split()) == 4
         assert message in capsys.readouterr().err
+
+
+def test_shards_that_disagree_on_clean_images_are_not_merged(cvgl, pytester, monkeypatch, capsys):
+    shutil.copy(adapters.__file__, pytester.path / "neighbour.py")
+    pytester.makepyfile(
+        mine="""
+        import os
+        from neighbour import Pixels
+
+        class Model(Pixels):
+            def encode_ground(self, batch):
+                batch[: int(os.environ["LOST"])] *= -1
+                return batch.flatten(1)
+        """
+    )
+    for number, lost in ((1, 0), (2, 1), (2, 2)):
+        monkeypatch.setenv("LOST", str(lost))
+        cvgl(
+            "--cvgl-model=mine.py:Model",
+            SUBSETS,
+            f"--cvgl-shard={number}/2",
+            f"--cvgl-report=s{lost}",
+        )
+    assert (main(["merge", "s0", "s1"]), main(["merge", "s0", "s2"])) == (0, 4)
+    assert "disagree on 2 of 24 clean outcomes" in capsys.readouterr().err
 
 
 OWN_TESTS = """

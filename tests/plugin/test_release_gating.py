@@ -131,6 +131,7 @@ def test_the_report_has_pictures_unless_they_are_turned_off(cvgl, pytester, tiny
     assert (pictures("with"), pictures("without")) == (2 * 4, 0)
     assert main(["report", "without", "-o", "later", "--data", f"cvusa={tiny_root}"]) == 0
     assert main(["report", "with", "without", "-o", "both"]) == 0
+    assert main(["report", "without", "-o", "with"]) == 4
     assert (pictures("later"), pictures("both")) == (2 * 4, 0)
     assert len((pytester.path / "both/table.csv").read_text().splitlines()) == 3
 
