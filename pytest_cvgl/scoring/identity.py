@@ -136,8 +136,8 @@ def probe_output(workshop: Workshop) -> list[float]:
 def _sketch(output: torch.Tensor) -> list[float]:
     values = np.nan_to_num(output.double().cpu().numpy().ravel(), posinf=0, neginf=0)
     unit = values / (np.linalg.norm(values) or 1)
-    waves = np.cos(np.arange(1, len(unit) + 1) ** 2 * np.arange(1, _SKETCH_VALUES + 1)[:, None])
-    return [float(value) for value in waves @ unit]
+    rng = np.random.default_rng(0)
+    return [float((rng.uniform(-1, 1, len(unit)) * unit).sum()) for _ in range(_SKETCH_VALUES)]
 
 
 def label_hashes(plan: Plan) -> Column:
