@@ -1,8 +1,6 @@
 from . import enhance as enhance
 from . import strategies as strategies
 from .adapter import LocalizationModel as LocalizationModel
-from .adapter import Meta as Meta
-from .adapter import PairMeta as PairMeta
 from .adapter import RetrievalModel as RetrievalModel
 from .contract import check_corruption as check_corruption
 from .corruptions import corrupt as corrupt
@@ -23,6 +21,8 @@ from .gates.asserts import assert_no_regression as assert_no_regression
 from .gates.asserts import assert_rce_below as assert_rce_below
 from .gates.asserts import assert_recall_above as assert_recall_above
 from .geometry import on_earth as on_earth
+from .meta import Meta as Meta
+from .meta import PairMeta as PairMeta
 from .results.file import load_results as load_results
 from .results.file import save_results as save_results
 from .results.table import Results as Results

@@ -1,32 +1,12 @@
 """The contract between a model and the plugin."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import torch
 
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.lookup import find, registered
 from pytest_cvgl.tasks import LOCALIZATION, RETRIEVAL
-
-
-@dataclass(frozen=True)
-class Meta:
-    """What a model may know about an image besides its pixels. It never holds the truth."""
-
-    id: str  # opaque, and the same in every subset
-    width: int
-    height: int
-    metres_per_pixel: float | None = None  # of aerial tiles, where the dataset knows it
-    extra: Mapping[str, str] = field(default_factory=dict)  # a manifest's other columns
-
-
-class PairMeta(NamedTuple):
-    """The `meta` of `similarity` and `localize`: one entry for each row of either argument."""
-
-    ground: list[Meta]
-    aerial: list[Meta]
 
 
 class Model(torch.nn.Module):

@@ -19,9 +19,8 @@ from pytest_cvgl.datasets.published import PublishedSet, file_names
 from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.errors import DataError, OptionError
 from pytest_cvgl.images import decode_jpeg, encode_png, opencv_on_one_thread, read_bytes
-from pytest_cvgl.scoring.identity import probe_pixels
+from pytest_cvgl.scoring.pixel_identity import pixel_source, probe_pixels
 from pytest_cvgl.scoring.plan import Plan, make_plan
-from pytest_cvgl.scoring.provenance import pixel_source
 from pytest_cvgl.scoring.sources import GroundImage
 from pytest_cvgl.storage import write_whole
 from pytest_cvgl.subsets import CLEAN, MIXED, Subset, in_order, subset_named
@@ -35,7 +34,7 @@ def export(dataset: Dataset, folder: Path, subsets: str, seed: int, dry_run: boo
     """Write what the folder lacks. No image that is there is ever written again."""
     if dataset.published:
         raise OptionError("An export is made from clean images. Drop corrupted=.")
-    plan = make_plan(dataset, None, subsets, seed=seed)
+    plan = make_plan(dataset, subsets, seed=seed)
     if MIXED in plan.subsets and plan.subsets != (CLEAN, MIXED):
         raise OptionError("mixed is a -C-ALL set, with a folder of its own. Export it alone.")
     manifest = _continued(_manifest_of(plan), folder)

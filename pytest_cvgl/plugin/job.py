@@ -11,7 +11,7 @@ from pytest_cvgl.gates.baseline import aligned_baseline
 from pytest_cvgl.plugin.preparation import constructor_arguments, plan_from_options
 from pytest_cvgl.plugin.settings import Settings
 from pytest_cvgl.results.file import parse_results, read_results_text, results_file
-from pytest_cvgl.scoring.plan import choose_device
+from pytest_cvgl.scoring.matching import choose_device
 from pytest_cvgl.scoring.provenance import blank_results
 from pytest_cvgl.scoring.shards import parse_shard, subsets_of_shard
 from pytest_cvgl.storage import digest

@@ -12,6 +12,7 @@ from pytest_cvgl.arguments import bind_arguments
 from pytest_cvgl.datasets import open_dataset
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.plugin.settings import Settings, split_pair
+from pytest_cvgl.scoring.matching import with_tasks
 from pytest_cvgl.scoring.plan import DEFAULT_BATCH_SIZE, Plan, make_plan
 
 
@@ -32,7 +33,8 @@ def plan_from_options(config: pytest.Config, adapter: type[Model] | None) -> Pla
     arguments = settings.arguments("data_arg")
     split = str(arguments.pop("split", "test"))
     dataset = open_dataset(*dataset_choice(settings, adapter), split, **arguments)
-    return make_plan(dataset, adapter, settings.text("subsets"), queries, seed, batch_size)
+    plan = make_plan(dataset, settings.text("subsets"), queries, seed, batch_size)
+    return with_tasks(plan, adapter) if adapter else plan
 
 
 def constructor_arguments(settings: Settings, adapter: type[Model]) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from pytest_cvgl.adapter import Meta, PairMeta
 from pytest_cvgl.datasets.records import Position
 from pytest_cvgl.errors import DataError, ModelError
+from pytest_cvgl.meta import Meta, PairMeta
 from pytest_cvgl.results.metrics import MILLIMETRES, to_centimetres
 from pytest_cvgl.scoring.gallery import Gallery, constant_descriptors
 from pytest_cvgl.scoring.loader import Load, Loaded

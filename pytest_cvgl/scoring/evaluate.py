@@ -11,8 +11,9 @@ from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.scoring.identity import model_provenance, probe_output
+from pytest_cvgl.scoring.matching import choose_device, with_tasks
 from pytest_cvgl.scoring.openmp import idle_threads_asleep
-from pytest_cvgl.scoring.plan import DEFAULT_BATCH_SIZE, choose_device, make_plan
+from pytest_cvgl.scoring.plan import DEFAULT_BATCH_SIZE, make_plan
 from pytest_cvgl.scoring.provenance import blank_results
 from pytest_cvgl.scoring.runner import Runner
 from pytest_cvgl.scoring.scorer import Scorer
@@ -40,7 +41,8 @@ def evaluate(
     if not isinstance(dataset, Dataset):
         raise OptionError(f"evaluate takes what open_dataset returns, not {dataset!r}.")
     # `index`, since a NumPy integer could not be saved with the results.
-    plan = make_plan(dataset, type(model), subsets, queries, index(seed), index(batch_size))
+    plan = make_plan(dataset, subsets, queries, index(seed), index(batch_size))
+    plan = with_tasks(plan, type(model))
     results = blank_results(plan, type(model).__name__, {})
     runner = Runner(model, choose_device(device))
     try:

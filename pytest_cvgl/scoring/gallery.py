@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from pytest_cvgl.adapter import Meta, PairMeta
 from pytest_cvgl.datasets.records import Query
 from pytest_cvgl.errors import DataError, ModelError
+from pytest_cvgl.meta import Meta, PairMeta
 from pytest_cvgl.scoring.plan import chunks
 from pytest_cvgl.scoring.ranking import Ranker, cosine
 from pytest_cvgl.scoring.sharing import share

@@ -1,4 +1,4 @@
-"""Hashes that tell whether two runs had the same model, data and pixels."""
+"""Hashes that tell whether two runs had the same model and data."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,26 +10,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
-from pytest_cvgl.corruptions.own import OwnCorruption
-from pytest_cvgl.errors import CorruptionError, CvglError
-from pytest_cvgl.images import Image
+from pytest_cvgl.errors import CvglError
 from pytest_cvgl.results.metrics import Column
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.scoring.adapter_source import source_hash
 from pytest_cvgl.scoring.gallery import as_bytes
 from pytest_cvgl.scoring.loader import Load
+from pytest_cvgl.scoring.pixel_identity import probe_pixels
 from pytest_cvgl.scoring.plan import Plan
 from pytest_cvgl.scoring.runner import Runner
 from pytest_cvgl.scoring.sources import GroundImage, tile_picture
 from pytest_cvgl.scoring.workshop import Workshop
 from pytest_cvgl.storage import digest
-from pytest_cvgl.subsets import BENCHMARK_CORRUPTIONS, CLEAN, MIXED, SEVERITIES
+from pytest_cvgl.subsets import CLEAN
 from pytest_cvgl.tasks import LOCALIZATION
 
 _CONFIGURATION = {".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".py"}
 _PROBE_IMAGES = 2
-_PROBE_DRAWS = 3  # at each severity
 _SKETCH_VALUES = 8
 
 
@@ -68,46 +65,6 @@ def _tensor_bytes(value: Any) -> object:
         return b""
     plain = value.dequantize() if value.is_quantized else value.detach().to_dense()
     return as_bytes(plain.cpu().reshape(1, -1)).data if plain.numel() else b""
-
-
-def probe_pixels(plan: Plan) -> dict[str, str]:
-    """For each corruption of the run, a hash of what it makes of a fixed image."""
-    if published := plan.dataset.published:
-        return published.manifest.probe_pixels if published.manifest else {}
-    names = {subset.corruption for subset in plan.subsets if subset.severity}
-    names.update(BENCHMARK_CORRUPTIONS if MIXED in plan.subsets else ())
-
-    def hashed(name: str) -> str:
-        if name in plan.own:  # at full size, since it may act on certain rows or columns only
-            first = min(plan.dataset.queries, key=lambda query: query.id)
-            return _own_pixels(plan.own[name], _pattern(*first.read().shape[:2]))
-        image, quality = _pattern(64, 96), PUBLISHED_JPEG_QUALITY
-        return digest(
-            corrupt(image, name, 3, jpeg_quality=quality, frost=plan.dataset.frost).tobytes()
-        )
-
-    return {name: hashed(name)[:8] for name in sorted(names)}
-
-
-def _pattern(height: int, width: int) -> Image:
-    rows, columns, channels = np.ogrid[:height, :width, 1:4]
-    return np.asarray((rows * columns * channels // 8 + 40 * (columns // 12)) % 256, np.uint8)
-
-
-def _own_pixels(corruption: OwnCorruption, image: Image) -> str:
-    """Without the JPEG step, so that any change is the function's own."""
-
-    def hashes(severities: Iterable[int]) -> list[str]:
-        draws = (corrupt(image, corruption, s, seed=n) for n, s in enumerate(severities))
-        return [digest(draw.tobytes()) for draw in draws]
-
-    first, again = hashes(_PROBE_DRAWS * [*SEVERITIES]), hashes(SEVERITIES)
-    if first[: len(again)] != again:
-        raise CorruptionError(
-            f"The corruption {corruption.name} gave other pixels for the same seed, so its scores "
-            "could not be repeated. Draw every random number from its rng argument."
-        )
-    return digest(*first)
 
 
 def probe_output(workshop: Workshop) -> list[float]:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 import torch
 
-from pytest_cvgl.adapter import Meta
 from pytest_cvgl.errors import ModelError
 from pytest_cvgl.images import opencv_on_one_thread
+from pytest_cvgl.meta import Meta
 from pytest_cvgl.scoring.openmp import set_threads_here
 from pytest_cvgl.scoring.sources import Picture
 

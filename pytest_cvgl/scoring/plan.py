@@ -4,9 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import torch
-
-from pytest_cvgl.adapter import tasks_of
 from pytest_cvgl.corruptions.own import Choice, OwnCorruption, choose
 from pytest_cvgl.datasets.records import Dataset, Query
 from pytest_cvgl.errors import OptionError
@@ -70,7 +67,6 @@ def chunks(positions: range, size: int) -> list[range]:
 
 def make_plan(
     dataset: Dataset,
-    adapter: type | None,
     subsets: Choice | None = None,
     queries: int | None = None,
     seed: int = 0,
@@ -83,23 +79,9 @@ def make_plan(
     default: Sequence[Subset] = (MIXED,) if only_mixed else BENCHMARK
     stored = dataset.published.own_corruptions if dataset.published else ()
     chosen, own = (default, {}) if subsets is None else choose(subsets, stored)
-    tasks = _common_tasks(adapter, dataset) if adapter else ()
-    unscored = tuple(task for task in tasks_of(adapter) if task not in tasks) if adapter else ()
-    plan = Plan(
-        dataset, in_order([CLEAN, *chosen]), queries, seed, batch_size, tasks, unscored, own
-    )
+    plan = Plan(dataset, in_order([CLEAN, *chosen]), queries, seed, batch_size, own=own)
     _check_published_files(plan)
     return plan
-
-
-def _common_tasks(adapter: type, dataset: Dataset) -> tuple[str, ...]:
-    offered = tasks_of(adapter)
-    if common := tuple(task for task in offered if task in dataset.tasks):
-        return common
-    raise OptionError(
-        f"{adapter.__name__} does {offered[0]}, but {dataset.name} has the truth for "
-        f"{dataset.tasks[0]} only. Choose a model and a dataset with a task in common."
-    )
 
 
 def _check_published_files(plan: Plan) -> None:
@@ -120,21 +102,3 @@ def _check_published_files(plan: Plan) -> None:
         else:
             wanted.append((subset, plan.queries))
     published.check(wanted)
-
-
-def choose_device(name: str | torch.device | None) -> torch.device:
-    if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        device = torch.device(name)
-    except RuntimeError:
-        device = None
-    if device is None or device.type == "meta":
-        raise OptionError(f"{name!r} is not a torch device. Write cpu, cuda or cuda:1.")
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise OptionError(
-            f"The device {name} is not there: torch {torch.__version__} sees "
-            f"{torch.cuda.device_count()} CUDA devices. Check the driver and "
-            "CUDA_VISIBLE_DEVICES, or use --cvgl-device=cpu."
-        )
-    return device

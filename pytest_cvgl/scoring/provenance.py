@@ -9,13 +9,12 @@ import cv2
 import numpy as np
 
 import pytest_cvgl
-from pytest_cvgl.corruptions import PROTOCOL_VERSION
 from pytest_cvgl.results.metrics import MILLIMETRES, Column
 from pytest_cvgl.results.table import Results, Truth
 from pytest_cvgl.scoring.identity import gallery_files_hash, label_hashes
+from pytest_cvgl.scoring.pixel_identity import pixel_source
 from pytest_cvgl.scoring.plan import Plan
 from pytest_cvgl.scoring.ranking import retrieval_sources
-from pytest_cvgl.storage import digest
 from pytest_cvgl.tasks import RETRIEVAL
 
 
@@ -53,30 +52,6 @@ def blank_results(plan: Plan, model: str, arguments: Mapping[str, Any]) -> Resul
     }
     truth = _truth(plan, with_points="error" in sources.get(RETRIEVAL, ()))
     return Results(provenance, truth, sources, plan.subsets)
-
-
-def pixel_source(plan: Plan) -> dict[str, Any]:
-    """Where the corrupted images come from. An export of this run's seed holds the very same."""
-    published, photographs = plan.dataset.published, plan.dataset.frost
-    source: dict[str, Any] = {
-        "protocol_version": PROTOCOL_VERSION,
-        "corruptions": "generated",
-        "frost": "procedural",
-        "own_corruptions": {name: own.source_hash for name, own in plan.own.items()},
-    }
-    if published and (export := published.manifest):
-        dealt_alike = not export.is_mixed or len(export.images) == len(plan.order)
-        if export.seed == plan.seed and dealt_alike:
-            return export.pixel_source
-        origin = f"exported with seed {export.seed} from {export.dataset}"
-        return export.pixel_source | {"corruptions": origin}
-    if published:
-        kind = "published-all" if published.is_mixed else "published"
-        return source | {"corruptions": kind, "frost": "published"}
-    if photographs:
-        content = digest(*(photograph.tobytes() for photograph in photographs))
-        return source | {"frost": "photographs", "frost_content": content}
-    return source
 
 
 def _truth(plan: Plan, with_points: bool) -> Truth:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from pytest_cvgl.adapter import Model, PairMeta, RetrievalModel
+from pytest_cvgl.adapter import Model, RetrievalModel
 from pytest_cvgl.errors import ModelError
 from pytest_cvgl.lookup import blaming
+from pytest_cvgl.meta import PairMeta
 from pytest_cvgl.scoring.loader import Load, Loaded
 from pytest_cvgl.scoring.modes import Modes
 from pytest_cvgl.scoring.sources import Picture

@@ -3,11 +3,11 @@
 import threading
 from typing import NamedTuple
 
-from pytest_cvgl.adapter import Meta
 from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
 from pytest_cvgl.datasets.records import Query, Tile
 from pytest_cvgl.errors import DataError, OptionError
 from pytest_cvgl.images import Image, decode_image, decode_jpeg, encode_jpeg, read_bytes, read_image
+from pytest_cvgl.meta import Meta
 from pytest_cvgl.scoring.plan import Plan
 from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import CLEAN, Subset

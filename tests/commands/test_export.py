@@ -39,7 +39,7 @@ def contents(folder):
 
 
 def pixels(dataset, subsets, seed=0):
-    plan = make_plan(dataset, None, subsets, seed=seed)
+    plan = make_plan(dataset, subsets, seed=seed)
     return [[batch.images for batch in ground_batches(plan, s, 2)] for s in plan.subsets]
 
 

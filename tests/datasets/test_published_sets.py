@@ -46,7 +46,7 @@ def test_the_authors_own_folder(reference_dir, tmp_path):
     published = reference_dir / "data/published/CVUSA-C"
     clean = published / "clean/0000002.jpg"
     save_text(tmp_path / "manifest.csv", f"ground,aerial\n{clean},{clean}")
-    plan = make_plan(open_dataset("csv", tmp_path, corrupted=published), None, [*BENCHMARK, MIXED])
+    plan = make_plan(open_dataset("csv", tmp_path, corrupted=published), [*BENCHMARK, MIXED])
     (batch,) = ground_batches(plan, Subset("zoom_blur", 4), 1)
     assert np.array_equal(
         batch.images[0], read_image(published / "severity-4/blur/zoom_blur/0000002.jpg")

@@ -91,7 +91,7 @@ def test_a_finished_run_goes_on_as_an_unbroken_one_but_only_on_its_own_pairs(cap
 
 
 def test_an_edited_corruption_is_not_resumed(tmp_path, capsys):
-    mine, options = tmp_path / "mine.py", ("--strategy=half", "--corrupt=mine.py:dim")
+    mine, options = tmp_path / "dims.py", ("--strategy=half", "--corrupt=dims.py:dim")
     mine.write_text("def dim(image, severity, rng): return image // severity")
     train("safa", *options)
     assert train("safa", *options, "--resume") == 0

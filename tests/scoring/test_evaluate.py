@@ -59,9 +59,9 @@ def test_ranks_are_those_of_a_plain_script(several_blocks, batch_size):
 
 def test_pixels_depend_on_seed_query_and_subset_alone(tiny):
     snow = Subset("snow", 2)
-    whole = pixels(make_plan(tiny, None), snow)
-    sample = pixels(make_plan(tiny, None, queries=5, batch_size=2), snow, threads=1)
-    reseeded = pixels(make_plan(tiny, None, seed=1), snow)
+    whole = pixels(make_plan(tiny), snow)
+    sample = pixels(make_plan(tiny, queries=5, batch_size=2), snow, threads=1)
+    reseeded = pixels(make_plan(tiny, seed=1), snow)
     assert len(sample) == 5
     assert all(np.array_equal(image, whole[name]) for name, image in sample.items())
     assert not any(np.array_equal(image, whole[name]) for name, image in reseeded.items())
@@ -75,7 +75,7 @@ def test_a_sample_is_ranked_against_the_whole_gallery(tiny):
 
 
 def test_mixed_deals_the_80_evenly_with_their_very_pixels(several_blocks):
-    plan = make_plan(several_blocks, None, queries=160)
+    plan = make_plan(several_blocks, queries=160)
     dealt = [plan.actual_subset(MIXED, position) for position in range(160)]
     assert sorted(dealt) == sorted(2 * BENCHMARK)
     mixed = pixels(plan, MIXED)
