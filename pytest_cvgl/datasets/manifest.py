@@ -151,7 +151,7 @@ def _query(row: _Row) -> Query:
         *row.file("ground"),
         tile,
         row.point(""),
-        row.text("group") if "group" in row.cells else None,
+        unicodedata.normalize("NFC", row.text("group")) if "group" in row.cells else None,
         (Position(tile, row.number("x"), row.number("y")),) if "x" in row.cells else (),
         extra={name: value for name, value in row.cells.items() if name and name not in COLUMNS},
     )

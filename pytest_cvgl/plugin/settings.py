@@ -69,7 +69,7 @@ class Settings:
                     "cvgl_model is no ini key, so that a plain pytest never starts scoring. "
                     "Use --cvgl-model."
                 )
-            if key.replace("-", "_").startswith("cvgl_") and key not in known:
+            if key.lower().replace("-", "_").startswith("cvgl_") and key not in known:
                 raise unknown_name("ini key", key, known)
 
     def refuse_bypassed_ini_file(self) -> None:
@@ -80,7 +80,7 @@ class Settings:
             return
         nearer = takewhile(lambda folder: folder != loaded, (here, *here.parents))
         for path in (folder / name for folder in nearer for name in _INI_FILES):
-            if path.is_file() and re.search(rb"(?m)^\s*cvgl_\w+\s*=", path.read_bytes()):
+            if path.is_file() and re.search(rb"(?im)^\s*cvgl_\w+\s*=", path.read_bytes()):
                 raise OptionError(
                     f"pytest did not load {path}, so its cvgl settings would be lost. A path in "
                     "the arguments led it elsewhere: join options to their values with =, or "

@@ -28,6 +28,11 @@ def test_every_column(tmp_path):
     assert (first.point, first.extra) == (on_earth(48.85, 2.35), {"camera": "front"})
 
 
+def test_a_group_is_one_however_its_accent_is_encoded(tmp_path):
+    text = CLEAN.replace("Paris", "Z\u00fcrich").replace("Sydney", "Zu\u0308rich")
+    assert {query.group for query in read(tmp_path, text).queries} == {"Zürich"}
+
+
 def with_decimal_commas(text):
     return text.replace(",", ";").replace(".", ",").replace(",jpg", ".jpg").replace(",png", ".png")
 

@@ -64,8 +64,9 @@ def test_a_run_that_cannot_score_is_refused(cvgl, how, message):
     result.stderr.fnmatch_lines([message])
 
 
-def test_a_mistyped_ini_key_is_refused(cvgl, pytester):
-    pytester.makeini("[pytest]\ncvgl_gate = clean: recall@1 >= 0.99")
+@pytest.mark.parametrize("key", ["cvgl_gate", "cvgl-gates", "CVGL_GATES"])
+def test_a_mistyped_ini_key_is_refused(cvgl, pytester, key):
+    pytester.makeini(f"[pytest]\n{key} = clean: recall@1 >= 0.99")
     cvgl().stderr.fnmatch_lines(["*Did you mean 'cvgl_gates'?*"])
 
 
