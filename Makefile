@@ -23,12 +23,13 @@ bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --no-deps imagecorruptions-imaug==1.1.5
 	$(BIN)/python benchmarks/$(NAME).py
 
-# The tests on the lowest version of each dependency that pyproject.toml allows.
+# The tests on the lowest version of each dependency that pyproject.toml allows. Two versions of
+# Numba that run at once from one cache can load each other's machine code.
 oldest: $(INSTALLED)
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --seed --python $(PYTHON) .venv-oldest
 	$(BIN)/uv pip install --quiet --python .venv-oldest --resolution lowest-direct --editable '.[models,test]'
-	.venv-oldest/bin/pytest -n 2
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv-oldest/numba .venv-oldest/bin/pytest -n 2
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
