@@ -13,7 +13,15 @@ def system_threads():
     return set(Path("/proc/self/task").iterdir())
 
 
-@pytest.mark.skipif(sys.platform != "linux" or torch.get_num_threads() == 1, reason="none spin")
+@pytest.fixture(autouse=True)
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU OpenMP and /proc")
 def test_threads_outnumber_the_cores_only_for_a_while_and_torchs_count_stays(monkeypatch):
     monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
     count, before = torch.get_num_threads(), system_threads()
