@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from pytest_cvgl.errors import CvglError
+from pytest_cvgl.lookup import source_file_hash
 from pytest_cvgl.results.metrics import Column
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.scoring.adapter_source import source_hash
@@ -33,14 +34,16 @@ _SKETCH_VALUES = 8
 def weights_hash(model: torch.nn.Module, arguments: Mapping[str, Any]) -> str:
     """Of the state dict. Without parameters, as around ONNX, also of files that arguments name."""
     parts = [digest(name, _tensor_bytes(value)) for name, value in model.state_dict().items()]
-    files = _named_files(arguments) if next(model.parameters(), None) is None else ()
-    return digest(*parts, *map(_file_hash, files))
+    for path in _named_files(arguments) if next(model.parameters(), None) is None else ():
+        with path.open("rb") as file:
+            parts.append(file_digest(file, "sha256").hexdigest())
+    return digest(*parts)
 
 
 def configuration_hash(arguments: Mapping[str, Any]) -> str:
     """Of the settings files that arguments name. Any other could be one that the model writes."""
     files = (path for path in _named_files(arguments) if path.suffix.lower() in _CONFIGURATION)
-    return digest(*map(_file_hash, files))
+    return digest(*map(source_file_hash, files))
 
 
 def _named_files(arguments: Mapping[str, Any]) -> Iterator[Path]:
@@ -49,11 +52,6 @@ def _named_files(arguments: Mapping[str, Any]) -> Iterator[Path]:
             # Path.is_file would raise for a long text, such as a prompt.
             if isinstance(item, str | Path) and os.path.isfile(item):  # noqa: PTH113
                 yield Path(item)
-
-
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()
 
 
 def _tensor_bytes(value: Any) -> object:
