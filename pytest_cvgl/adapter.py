@@ -18,6 +18,12 @@ class Model(torch.nn.Module):
     default_data: ClassVar[str | None] = None
     """The dataset to use without `--cvgl-data`. Only training-free examples should set it."""
 
+    batch_dependent: bool = False
+    """Set this if an answer depends on the rest of its batch by design, as in test-time adaptation.
+
+    The self-check otherwise fails such a model. Its scores compare only at one batch size.
+    """
+
     def prepare_ground(self, *args: Any, **kwargs: Any) -> Any:
         """`(image)`: one corrupted H×W×3 `uint8` RGB array, to an array, tensor or dict of them.
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 class Meta:
     """What a model may know about an image besides its pixels. It never holds the truth."""
 
-    id: str  # opaque, and the same in every subset
+    id: str  # opaque; a ground image has another one in each subset
     width: int
     height: int
     metres_per_pixel: float | None = None  # of aerial tiles, where the dataset knows it

@@ -53,6 +53,13 @@ def check_same_benchmark(baseline: Results, run: Results) -> None:
         theirs, ours = baseline.provenance.get(key), run.provenance.get(key)
         if theirs != ours and None not in (theirs, ours):
             raise _refusal(f"differs in its {name}: {_shown(theirs)} there, {_shown(ours)} here")
+    if any(results.provenance.get("batch_dependent") for results in (baseline, run)):
+        theirs, ours = (results.provenance["batch_size"] for results in (baseline, run))
+        if theirs != ours:
+            raise _refusal(
+                f"has the batch size {theirs} and this run has {ours}, which changes the scores "
+                "of a batch-dependent model"
+            )
     for name in drifted_corruptions(baseline, run):
         if name in run.provenance.get("own_corruptions", ()):
             raise _refusal(f"was scored on another version of your corruption {name}")
@@ -69,7 +76,11 @@ def _check_soundness(baseline: Results, run: Results) -> None:
         raise _refusal("stopped early, so its scores are estimates")
     for task in run.tasks:
         scored = set(baseline.scored(task))
-        if set(BENCHMARK) <= scored and run.provenance["corruptions"] != "published-all":
+        # The 80 hold the images of `mixed`, but in other batches.
+        own_images = run.provenance["corruptions"] == "published-all"
+        if set(BENCHMARK) <= scored and not (
+            own_images or baseline.provenance.get("batch_dependent")
+        ):
             scored.add(MIXED)
         if absent := [subset for subset in run.subsets if subset not in scored]:
             raise _refusal(f"has no {task} outcomes for {abbreviate(absent)}")
@@ -82,7 +93,7 @@ def _check_soundness(baseline: Results, run: Results) -> None:
 def _outcomes(baseline: Results, run: Results, task: str, subset: Subset, rows: Column) -> Outcomes:
     if subset != MIXED or (task, MIXED) in baseline.outcomes:
         columns = baseline.outcomes[task, subset]
-        return {name: column[rows] for name, column in columns.items() if name != "points"}
+        return {name: column[rows] for name, column in columns.items() if "points" not in name}
     deal = [subset_named(name) for name in run.provenance["mixed_order"]]
     mixed = _outcomes(baseline, run, task, deal[0], rows)
     for turn, dealt in enumerate(deal):

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_cvgl.results.metrics import HEADLINE, MILLIMETRES, Column
+from pytest_cvgl.gates.slips import likely_slip
+from pytest_cvgl.results.metrics import HEADLINE, MILLIMETRES, Column, Outcomes
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN
 from pytest_cvgl.tasks import RETRIEVAL
@@ -20,20 +21,31 @@ _MOST_OF_THE_DECOYS_ERROR = 0.95
 
 def no_better_than_guessing(results: Results, task: str) -> str | None:
     """Why the clean scores cannot be trusted, if they cannot."""
-    if chance_of_guessing(results, task) <= SIGNIFICANCE:
+    chance = chance_of_guessing(results, task)
+    clean, count, metric = results.outcomes[task, CLEAN], results.count(CLEAN), HEADLINE[task]
+    if chance <= SIGNIFICANCE and not _loses_to_the_centre(clean):
         return None
-    count, metric = results.count(CLEAN), HEADLINE[task]
     if task == RETRIEVAL:
         guess = f"guessing gives about {metric.show(1 / results.provenance['gallery_size'])}"
     else:
-        wrong = float(np.median(results.outcomes[task, CLEAN]["decoy_error"])) / MILLIMETRES
-        guess = f"with the wrong ground images it is {metric.show(wrong)}"
+        guesses = {
+            "with the wrong ground images": "decoy_error",
+            "at the tile's centre": "centre_error",
+        }
+        guess = ", and ".join(
+            f"{how} it is {metric.show(float(np.median(clean[name])) / MILLIMETRES)}"
+            for how, name in guesses.items()
+            if name in clean
+        )
     output = "a higher similarity is better" if task == RETRIEVAL else "x comes before y"
     advice = (
         f"Check that the weights load, that images are prepared as in training, and that {output}."
     )
     if count < _FEW_QUERIES:
         advice = f"So few queries may be unable to show it: score at least {_FEW_QUERIES}."
+    if "true_points" in clean:
+        points = (clean[name].reshape(-1, 2) / 1000 for name in ("points", "true_points"))
+        advice = likely_slip(*points) or advice
     return (
         f"The model's {task} is not significantly better than guessing on clean images.\n"
         f"  {metric} is {metric.show(results.figure(task, metric, [CLEAN]))} on {count:,} queries; "
@@ -41,11 +53,24 @@ def no_better_than_guessing(results: Results, task: str) -> str | None:
     )
 
 
+def _loses_to_the_centre(clean: Outcomes) -> bool:
+    """By both measures, since a useful model's few lost queries can raise its mean alone."""
+    return "centre_error" in clean and all(
+        average(clean["error"]) >= average(clean["centre_error"])
+        for average in (np.mean, np.median)
+    )
+
+
 def chance_of_guessing(results: Results, task: str) -> float:
     results.require(task, [CLEAN])
     clean = results.outcomes[task, CLEAN]
     if task == RETRIEVAL:
-        return retrieval_chance(clean["rivals"], results.provenance["dataset_queries"])
+        chance = retrieval_chance(clean["rivals"], results.provenance["dataset_queries"])
+        if "lone_rank" not in clean or not clean["lone_rank"].any():
+            return chance
+        # Placeholders would hide a sound model, so it has a second try without identical tiles.
+        rivals = clean["lone_rank"][clean["lone_rank"] > 0] - 1
+        return 2 * min(chance, retrieval_chance(rivals, results.provenance["lone_queries"]))
     if clean["error"].sum() > _MOST_OF_THE_DECOYS_ERROR * clean["decoy_error"].sum():
         return 1
     return localization_chance(clean["error"], clean["decoy_error"])

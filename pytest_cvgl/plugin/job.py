@@ -1,5 +1,6 @@
 """What the options ask for, checked before any work. Every process of a run derives the same."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,8 @@ from pytest_cvgl.scoring.matching import choose_device
 from pytest_cvgl.scoring.provenance import blank_results
 from pytest_cvgl.scoring.shards import parse_shard, subsets_of_shard
 from pytest_cvgl.storage import digest
+
+_PYTESTS_OUTPUTS = {"xmlpath": "--junitxml"}
 
 
 class Job:
@@ -63,6 +66,13 @@ class Job:
         if hasattr(config, "workerinput"):  # which may be on another machine
             return str(config.workerinput["cvgl_baseline"])
         text = read_results_text(path)
+        for option, flag in _PYTESTS_OUTPUTS.items():
+            written = config.getoption(option, None)
+            output = Path(os.path.expandvars(written)).expanduser() if written else None
+            if output and output.exists() and output.samefile(results_file(path)):
+                raise OptionError(
+                    f"{flag} would overwrite the baseline, {output}. Name another file."
+                )
         output = self.report_folder and self.report_folder / "results.json"
         if output and output.exists() and output.samefile(results_file(path)):
             raise OptionError(

@@ -7,17 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pytest_cvgl.plugin.leases import Lease, remove_unless_live
 from pytest_cvgl.results.file import add_measurements
 from pytest_cvgl.results.table import Results
+from pytest_cvgl.scoring.self_check import same_answers
 from pytest_cvgl.storage import cache_folder, digest
 
 RUNS_KEPT_FOR_EACH_JOB = 3
 BYTES_KEPT = 500_000_000
 _FILE = "news.jsonl"
-_PROBE_TOLERANCE = 1e-3
 _NAMES = {
     "weights": "the weights",
     "model_arguments": "the model's arguments",
@@ -111,8 +109,8 @@ def _parsed(line: str) -> dict[str, Any]:
 def _differences(saved: Mapping[str, Any], current: Mapping[str, Any]) -> list[str]:
     def same(key: str) -> bool:
         old, new = saved.get(key), current.get(key)
-        if key == "probe_output" and old and new and len(old) == len(new):
-            return bool(np.allclose(old, new, rtol=0, atol=_PROBE_TOLERANCE))
+        if key == "probe_output" and isinstance(old, dict) and new:
+            return same_answers(old, new)
         return old == new
 
     changed = (key for key in {**current, **saved} if not same(key))
@@ -125,5 +123,5 @@ def _adopt(results: Results, piece: Mapping[str, Any]) -> None:
     for (task, subset), outcomes in saved.outcomes.items():
         if subset in results.subsets and not saved.is_estimate(subset):
             results.outcomes.setdefault((task, subset), outcomes)  # the newest run's
-    if "gallery_content" in piece["provenance"]:
-        results.provenance["gallery_content"] = piece["provenance"]["gallery_content"]
+    for key in piece["provenance"].keys() & {"gallery_content", "identical_tiles", "lone_queries"}:
+        results.provenance[key] = piece["provenance"][key]

@@ -41,6 +41,16 @@ def caveats(results: Results) -> list[str]:
             f"This copy has {about['dataset_queries']:,} queries; the official split has "
             f"{about['official_queries']:,}."
         )
+    if identical := about.get("identical_tiles"):
+        notes.append(
+            f"{identical:,} of {about['gallery_size']:,} tiles are identical to another tile. "
+            "Identical tiles count as one place, so check that they are not placeholders."
+        )
+    if about.get("batch_dependent"):
+        notes.append(
+            "The model is batch-dependent: its answers depend on the rest of the batch, so these "
+            f"scores hold only for batches of {about['batch_size']:,} that share a corruption."
+        )
     for task in about.get("unscored_tasks", ()):
         notes.append(f"The model's {task} was not scored: this dataset has no truth for it.")
     if about["corruptions"] != "generated":

@@ -21,6 +21,9 @@ from pytest_cvgl.tasks import LOCALIZATION, RETRIEVAL
 #   points      localization, first queries only: the predicted x and y, in thousandths
 #   rivals      clean retrieval: other queries whose true tile scores at least as high
 #   decoy_error clean localization: the error when given another query's ground image
+#   lone_rank   where tiles are identical: 1 + rivals among lone tiles, or 0 if its own is not lone
+#   centre_error clean localization: the error of answering the tile's centre
+#   true_points clean localization: the truth for `points`
 Column: TypeAlias = NDArray[np.int64]
 Outcomes: TypeAlias = dict[str, Column]
 

@@ -14,7 +14,6 @@ from pytest_cvgl.results.metrics import MILLIMETRES, to_centimetres
 from pytest_cvgl.scoring.gallery import Gallery, constant_descriptors
 from pytest_cvgl.scoring.loader import Load, Loaded
 from pytest_cvgl.scoring.plan import BLOCK, chunks
-from pytest_cvgl.scoring.runner import copied
 from pytest_cvgl.scoring.sources import GroundImage, tile_picture
 from pytest_cvgl.scoring.workshop import Workshop
 from pytest_cvgl.subsets import CLEAN, Subset
@@ -70,7 +69,7 @@ class BlockScorer:
             if len(self._tiles) == self._tiles_per_query:
                 self._tiles = []
             self._tile_metas[len(self._tiles)] += batch.metas
-            self._tiles.append((copied(runner.encode("aerial", batch)), batch.metas))
+            self._tiles.append((runner.encode("aerial", batch), batch.metas))
             return
         ground = runner.encode("ground", batch)
         if self._gallery and not step.decoy:
@@ -98,6 +97,12 @@ class BlockScorer:
                 by_task[LOCALIZATION]["points"] = (1000 * points).round().long().cpu()
             if subset == CLEAN:
                 by_task[LOCALIZATION]["decoy_error"] = self._errors(self._points[subset, True])
+                centres = torch.full((len(self._queries), self._tiles_per_query, 2), 0.5)
+                by_task[LOCALIZATION]["centre_error"] = self._errors([centres])
+            if subset == CLEAN and self._block.start == 0:
+                truth = torch.tensor(self._truth()[:BLOCK])
+                fractions = truth[..., :2] / truth[..., 2:4]
+                by_task[LOCALIZATION]["true_points"] = (1000 * fractions).round().long()
         return by_task
 
     def _retrieval(self, gallery: Gallery, subset: Subset) -> dict[str, torch.Tensor]:

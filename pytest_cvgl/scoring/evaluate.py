@@ -55,7 +55,7 @@ def evaluate(
 
 
 def _score_all(workshop: Workshop, results: Results) -> None:
-    probe_output(workshop)  # which finds the modules that `eval()` does not reach
+    probe_output(workshop)
     scorer, plan = Scorer(workshop, results), workshop.plan
     with closing(scorer.score(dict.fromkeys(plan.subsets, len(plan.queries)))) as scored:
         for subset in scored:

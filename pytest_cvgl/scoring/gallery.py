@@ -10,16 +10,14 @@ import torch
 
 from pytest_cvgl.datasets.records import Query
 from pytest_cvgl.errors import DataError, ModelError
-from pytest_cvgl.meta import Meta, PairMeta
+from pytest_cvgl.meta import Meta
 from pytest_cvgl.scoring.plan import chunks
 from pytest_cvgl.scoring.ranking import Ranker, cosine
 from pytest_cvgl.scoring.sharing import share
+from pytest_cvgl.scoring.similarity import Similarity
 from pytest_cvgl.scoring.sources import tile_picture
 from pytest_cvgl.scoring.workshop import Meter, Workshop
 from pytest_cvgl.storage import digest
-
-# A custom `similarity` may need far more memory for each pair than cosine does.
-_TILES_PER_SIMILARITY_CALL = 1024
 
 
 class Gallery:
@@ -45,9 +43,9 @@ class Gallery:
             )
         if len(set(hashes)) == 1:
             raise constant_descriptors(self._runner.name, "aerial")
-        self._metas = [Meta(*fields) for fields in metas]
+        self._similarity = Similarity(self._runner, self._descriptors, [Meta(*m) for m in metas])
         self._ranker = Ranker(dataset, files, hashes, self._runner.device)
-        self.content = digest(*sorted(files))
+        self.provenance = {"gallery_content": digest(*sorted(files)), **self._ranker.copies}
 
     def outcomes(
         self, ground: torch.Tensor, metas: list[Meta], queries: Sequence[Query], with_rivals: bool
@@ -62,12 +60,8 @@ class Gallery:
                 )
             scores = cosine(ground, self._descriptors, self._ranker.room(len(ground)))
             return self._ranker.outcomes(scores, queries, with_rivals)
-        parts = [
-            runner.similarity(ground, self._descriptors[part], PairMeta(metas, self._metas[part]))
-            for start in range(0, len(self._tiles), _TILES_PER_SIMILARITY_CALL)
-            for part in [slice(start, start + _TILES_PER_SIMILARITY_CALL)]
-        ]
-        scores = runner.finite("similarity", torch.cat(parts, 1), [query.path for query in queries])
+        paths = [query.path for query in queries]
+        scores = runner.finite("similarity", self._similarity(ground, metas), paths)
         return self._ranker.outcomes(scores, queries, with_rivals)
 
     def _place_descriptors(self, block: range, rows: torch.Tensor, first: bool) -> None:

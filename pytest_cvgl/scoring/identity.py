@@ -10,25 +10,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from pytest_cvgl.errors import CvglError
 from pytest_cvgl.lookup import source_file_hash
 from pytest_cvgl.results.metrics import Column
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.scoring.adapter_source import source_hash
 from pytest_cvgl.scoring.gallery import as_bytes
-from pytest_cvgl.scoring.loader import Load
 from pytest_cvgl.scoring.pixel_identity import probe_pixels
 from pytest_cvgl.scoring.plan import Plan
 from pytest_cvgl.scoring.runner import Runner
-from pytest_cvgl.scoring.sources import GroundImage, tile_picture
+from pytest_cvgl.scoring.self_check import SelfCheck, Sketch
+from pytest_cvgl.scoring.similarity import TILES_IN_A_SLICE
+from pytest_cvgl.scoring.trials import trial
 from pytest_cvgl.scoring.workshop import Workshop
 from pytest_cvgl.storage import digest
-from pytest_cvgl.subsets import CLEAN
 from pytest_cvgl.tasks import LOCALIZATION
 
 _CONFIGURATION = {".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".py"}
-_PROBE_IMAGES = 2
-_SKETCH_VALUES = 8
 
 
 def weights_hash(model: torch.nn.Module, arguments: Mapping[str, Any]) -> str:
@@ -65,34 +62,11 @@ def _tensor_bytes(value: Any) -> object:
     return as_bytes(plain.cpu().reshape(1, -1)).data if plain.numel() else b""
 
 
-def probe_output(workshop: Workshop) -> list[float]:
-    """A few projections of the model's output. Unlike a hash, they survive a GPU's rounding."""
+def probe_output(workshop: Workshop) -> Sketch:
     plan, runner = workshop.plan, workshop.runner
-    positions = range(min(_PROBE_IMAGES, plan.batch_size, len(plan.order)))
-    loads: dict[str, list[Load]] = {
-        "ground": [partial(GroundImage(plan, at).picture, CLEAN) for at in positions],
-        "aerial": [
-            partial(tile_picture, plan.dataset.tile(plan.order[at].tile)) for at in positions
-        ],
-    }
-    requests = (
-        (view, [runner.prepared(view, load) for load in own]) for view, own in loads.items()
-    )
-    try:
-        with workshop.loading(requests) as batches:
-            loaded = {view: future.result() for view, future in batches}
-        with runner.modes.reaching_unregistered_modules():
-            outputs = runner.probe(loaded["ground"], loaded["aerial"], LOCALIZATION in plan.tasks)
-    except CvglError:
-        return []  # scoring will meet the same fault, and report it in its place
-    return [value for output in outputs for value in _sketch(output)]
-
-
-def _sketch(output: torch.Tensor) -> list[float]:
-    values = np.nan_to_num(output.double().cpu().numpy().ravel(), posinf=0, neginf=0)
-    unit = values / (np.linalg.norm(values) or 1)
-    rng = np.random.default_rng(0)
-    return [float((rng.uniform(-1, 1, len(unit)) * unit).sum()) for _ in range(_SKETCH_VALUES)]
+    runner.tiles_in_a_call = min(len(plan.dataset.gallery), TILES_IN_A_SLICE)
+    trials = partial(trial, plan, runner)
+    return SelfCheck(runner, trials, LOCALIZATION in plan.tasks, plan.batch_size).run()
 
 
 def label_hashes(plan: Plan) -> Column:
@@ -138,7 +112,12 @@ def file_times_hash(plan: Plan) -> str:
 def fingerprint(workshop: Workshop, results: Results) -> dict[str, Any]:
     """All that must be unchanged for saved outcomes to be this run's."""
     plan, provenance = workshop.plan, results.provenance
-    incidental = ("probe_pixels", "gallery_content")  # our pixels follow from the versions
+    incidental = (
+        "probe_pixels",
+        "gallery_content",
+        "identical_tiles",
+        "lone_queries",
+    )  # our pixels follow from the versions
     index = [(query.id, *query[2:]) for query in plan.order]  # all but the path
     return {
         **{key: value for key, value in provenance.items() if key not in incidental},
@@ -159,4 +138,5 @@ def model_provenance(runner: Runner, plan: Plan, arguments: Mapping[str, Any]) -
         "adapter_source": source_hash(runner.model),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "probe_pixels": probe_pixels(plan),
+        "batch_dependent": runner.batch_dependent,
     }

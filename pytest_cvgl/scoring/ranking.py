@@ -1,5 +1,6 @@
 """From a block of similarities to per-query outcomes. Ties count against the model."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -25,6 +26,11 @@ class Ranker:
         twins = [n for n, first in enumerate(twin) if first != n]
         self._twins, self._twinned = self._indices(twins), self._indices([twin[n] for n in twins])
         self._true_places = self._places([query.tile for query in dataset.queries])
+        # A place that several tiles share may be a placeholder, which no model can find.
+        self._tiles_at = Counter(self._place)
+        self._lone_places = self._true_places[self._is_lone(self._true_places)]
+        identical = sum(count for count in self._tiles_at.values() if count > 1)
+        self.copies = {"identical_tiles": identical, "lone_queries": len(self._lone_places)}
         self.sources = retrieval_sources(dataset)
         # Reused for every block: fresh pages would cost a tenth of the matrix product's time.
         self._scores, self._marks = (
@@ -46,6 +52,9 @@ class Ranker:
         outcomes = {}
         if with_rivals:
             outcomes["rivals"] = self._at_least(scores[:, self._true_places], own_score) - 1
+        if with_rivals and len(self._copies):
+            lone_rank = self._at_least(scores[:, self._lone_places], own_score)
+            outcomes["lone_rank"] = lone_rank * self._is_lone(own[:, 0])
         scores[:, self._copies] = -torch.inf
         scores.scatter_(1, own, -torch.inf)
         rank = outcomes["rank"] = self._at_least(scores, own_score)
@@ -65,6 +74,9 @@ class Ranker:
         # Summing floats is ten times as fast as summing booleans, and exact up to 16 million.
         marks = torch.ge(scores, threshold, out=self._marks.resize_(scores.shape))
         return marks.sum(dim=1).long()
+
+    def _is_lone(self, places: Tensor) -> Tensor:
+        return self._indices([self._tiles_at[place] for place in places.tolist()]) == 1
 
     def _places(self, tiles: Sequence[str]) -> Tensor:
         return self._indices([self._place[self._dataset.tile_index[tile]] for tile in tiles])

@@ -11,7 +11,8 @@ from pytest_cvgl.adapter import Model, RetrievalModel
 from pytest_cvgl.errors import ModelError
 from pytest_cvgl.lookup import blaming
 from pytest_cvgl.meta import PairMeta
-from pytest_cvgl.scoring.loader import Load, Loaded
+from pytest_cvgl.scoring.features import copied
+from pytest_cvgl.scoring.loader import Load, Loaded, stack
 from pytest_cvgl.scoring.modes import Modes
 from pytest_cvgl.scoring.sources import Picture
 
@@ -32,6 +33,8 @@ class Runner:
         with blaming(f"Moving {self.name} to {device}", ModelError):
             model.to(device)
             self.modes.set_eval(model)
+        self.batch_dependent, self.draws = bool(model.batch_dependent), False
+        self.tiles_in_a_call = 0
         self._wants_meta = {
             method
             for method in _METHODS
@@ -44,15 +47,17 @@ class Runner:
     def prepared(self, view: str, load: Callable[[], Picture]) -> Load:
         def load_and_prepare() -> Picture:
             picture = load()
-            return picture._replace(
-                pixels=self._call(f"prepare_{view}", picture.meta, picture.pixels)
-            )
+            prepared = self._call(f"prepare_{view}", picture.meta, picture.pixels)
+            return picture._replace(pixels=copied(prepared))
 
         return load_and_prepare
 
     def encode(self, view: str, batch: Loaded) -> Any:
         encoded = self._call(f"encode_{view}", batch.metas, self._on_device(batch.stacked))
-        return self._on_device(encoded)
+        return copied(self._on_device(encoded))
+
+    def collate(self, pictures: Sequence[Picture]) -> Loaded:
+        return Loaded(stack([p.pixels for p in pictures], False), [p.meta for p in pictures], [])
 
     def descriptors(self, view: str, encoded: Any, count: int) -> torch.Tensor:
         """A copy, since a model may reuse its output buffer; for cosine, of unit length."""
@@ -103,21 +108,6 @@ class Runner:
         points = self._on_device(self._call("localize", meta, copied(ground), copied(aerial)))
         return self._rows("localize", points, len(meta.ground), (2,)).to(torch.float32, copy=True)
 
-    def probe(self, ground: Loaded, aerial: Loaded, localizes: bool) -> list[torch.Tensor]:
-        """What each of the model's stages makes of a few pairs."""
-        meta, count = PairMeta(ground.metas, aerial.metas), len(ground.metas)
-        encoded = {
-            "ground": copied(self.encode("ground", ground)),
-            "aerial": self.encode("aerial", aerial),
-        }
-        outputs = [self.localize(encoded["ground"], encoded["aerial"], meta)] if localizes else []
-        if isinstance(self.model, RetrievalModel):
-            rows = [self.descriptors(view, output, count) for view, output in encoded.items()]
-            outputs += (
-                rows if self.uses_cosine else [*rows, self.similarity(rows[0], rows[1], meta)]
-            )
-        return outputs
-
     def _call(self, method: str, meta: object, *inputs: Any) -> Any:
         extra = {"meta": meta} if method in self._wants_meta else {}
         try:
@@ -161,14 +151,3 @@ def _largest_magnitude(rows: torch.Tensor) -> torch.Tensor:
     if not rows.is_floating_point():
         rows = rows.float()
     return torch.maximum(rows.amax(dim=1), -rows.amin(dim=1))
-
-
-def copied(features: Any) -> Any:
-    """Features serve several pairs, so each call gets its own."""
-    if isinstance(features, torch.Tensor):
-        return features.clone()
-    if type(features) is dict:
-        return {key: copied(item) for key, item in features.items()}
-    if type(features) in (list, tuple):
-        return type(features)(map(copied, features))
-    return features

@@ -35,7 +35,7 @@ class Scorer:
         self._workshop, self._results = workshop, results
         self._gallery = Gallery(workshop) if RETRIEVAL in workshop.plan.tasks else None
         if self._gallery:
-            results.provenance["gallery_content"] = self._gallery.content
+            results.provenance.update(self._gallery.provenance)
         self.errors: dict[Subset, CvglError] = {}  # those raised in this process, with their causes
 
     def score(self, targets: Mapping[Subset, int]) -> Generator[Subset]:

@@ -31,7 +31,7 @@ class GroundImage:
     def picture(self, subset: Subset) -> Picture:
         pixels = self._pixels(subset)
         height, width, _ = pixels.shape
-        opaque_id = digest("ground", self._query.id)
+        opaque_id = digest("ground", self._query.id, self._origin(subset))
         return Picture(pixels, Meta(opaque_id, width, height, extra=dict(self._query.extra)))
 
     def jpeg(self, subset: Subset) -> bytes:
@@ -49,6 +49,13 @@ class GroundImage:
         except OptionError as error:
             raise DataError(f"Cannot corrupt {query.path}. {error}") from None
         return encode_jpeg(corrupted, PUBLISHED_JPEG_QUALITY)
+
+    def _origin(self, subset: Subset) -> object:
+        """What tells this image from the query's others, so that no cache can confuse them."""
+        plan, published = self._plan, self._plan.dataset.published
+        if subset == CLEAN or (published and published.is_mixed):
+            return subset
+        return plan.actual_subset(subset, self._position), plan.seed
 
     def _pixels(self, subset: Subset) -> Image:
         plan, published = self._plan, self._plan.dataset.published

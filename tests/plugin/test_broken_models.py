@@ -9,7 +9,7 @@ FAULTS = {
     "constant-ground": "Broken.encode_ground returned a constant descriptor*",
     "nan": "Broken.encode_aerial returned NaN or infinite values for 24 of 24*0000001.jpg*",
     "infinite": "Broken.encode_ground returned NaN or infinite values for 2 of 24*",
-    "short": "Broken.encode_aerial returned shape (15, 192) for a batch of 16*",
+    "short": "Broken.encode_aerial returned shape (3, 192) for a batch of 4*",
     "unequal": "*unequal size: 100 values for a ground image and 192 for a tile*",
     "ragged": "*descriptors of unequal size: (8,) and (16,)*",
     "tuple": "Broken.encode_aerial returned tuple*",

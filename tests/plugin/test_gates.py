@@ -49,7 +49,7 @@ def test_deselected_gates_are_listed_and_the_run_is_incomplete(cvgl, report, pyt
         ["NOT EVALUATED  fog: rce*", "NOT EVALUATED  each*(9 of 10*", "Incomplete*"]
     )
     assert (report()["passed"], report()["complete"]) == (False, False)
-    assert images_encoded(log, "ground") == 2 * 24 + 2  # and a probe
+    assert images_encoded(log, "ground") == 2 * 24
 
 
 def test_last_failed_scores_what_a_gate_on_a_mean_needs(cvgl, pytester, either_way):

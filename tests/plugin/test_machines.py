@@ -139,7 +139,8 @@ def test_shards_that_disagree_on_clean_images_are_not_merged(cvgl, pytester, mon
 
         class Model(Pixels):
             def encode_ground(self, batch):
-                batch[: int(os.environ["LOST"])] *= -1
+                if len(batch) > 4:  # which the self-check does not see
+                    batch[: int(os.environ["LOST"])] *= -1
                 return batch.flatten(1)
         """
     )
@@ -235,4 +236,4 @@ def test_remote_workers_need_no_shared_folder(cvgl, pytester, report, tmp_path_f
         result = cvgl("-d", *gateways, SUBSETS, *GATES, *options, subprocess=True)
     result.assert_outcomes(passed=12, failed=1)
     assert report()["outcomes"] == report("base")["outcomes"]
-    assert images_encoded(log, "ground") == 24 * (10 + 2) + 2 * 2  # clean and a probe on each
+    assert images_encoded(log, "ground") == 24 * (10 + 2)  # clean on each machine

@@ -191,3 +191,12 @@ def test_check_refuses_what_it_cannot_judge_and_imports_no_torch(cvgl, capsys):
         "sys.exit(cli.main(['check', 'out']) or 'torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("option", ["--junitxml", "--junit-xml"])
+def test_no_output_of_pytests_overwrites_the_baseline(cvgl, option):
+    cvgl("--cvgl-subsets=clean", "--cvgl-report=base")
+    saved = Path("base/results.json").read_bytes()
+    result = cvgl("--cvgl-subsets=clean", "--cvgl-baseline=base", f"{option}=./base/results.json")
+    result.stderr.fnmatch_lines(["*would overwrite the baseline*"])
+    assert Path("base/results.json").read_bytes() == saved

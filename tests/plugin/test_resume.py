@@ -17,7 +17,6 @@ from support.layouts import write_cvusa
 from support.signals import heed_ctrl_c
 
 SUBSETS = "--cvgl-subsets=fog,contrast,pixelate"
-PROBE = 2
 
 
 @pytest.fixture(autouse=True)
@@ -77,11 +76,11 @@ def test_resuming_computes_only_what_is_missing(cvgl, pytester, report, stalled,
     result = cvgl(*how, *options, "--cvgl-resume", "--cvgl-report=out", model="Stalls")
     result.assert_outcomes(passed=16)
     result.stdout.fnmatch_lines(["Resumed: 6 of 16 subsets*"])
-    assert images_encoded(log, "ground") == 10 * 24 + PROBE * (1 + len(how))
+    assert images_encoded(log, "ground") == 10 * 24
 
     log.unlink()
     cvgl(*options, "--cvgl-report=fresh", model="Stalls")
-    assert images_encoded(log, "ground") == 16 * 24 + PROBE  # nothing is reused unasked
+    assert images_encoded(log, "ground") == 16 * 24  # nothing is reused unasked
     assert report()["outcomes"] == report("fresh")["outcomes"]
 
 
@@ -208,8 +207,8 @@ def test_the_newest_of_two_matching_runs_is_resumed(cvgl, pytester, monkeypatch)
         from neighbour import Pixels
 
         class Model(Pixels):
-            def encode_ground(self, batch):  # the probe is a batch of 2
-                return batch.flatten(1).roll(int(len(batch) > 2 and "LATER" in os.environ), 1)
+            def encode_ground(self, batch):  # the self-check has batches of 4
+                return batch.flatten(1).roll(int(len(batch) > 4 and "LATER" in os.environ), 1)
         """
     )
     options = "--cvgl-model=mine.py:Model", "--cvgl-subsets=clean"
@@ -231,8 +230,8 @@ def test_nothing_older_than_a_broken_run_is_resumed(cvgl, pytester, monkeypatch,
         from neighbour import Pixels
 
         class Model(Pixels):
-            def encode(self, view, batch):  # the probe is a batch of 2
-                return batch.flatten(1) / (len(batch) == 2 or os.environ.get("BROKEN") != view)
+            def encode(self, view, batch):  # the self-check has batches of 4
+                return batch.flatten(1) / (len(batch) == 4 or os.environ.get("BROKEN") != view)
         """
     )
     options = "--cvgl-model=mine.py:Model", "--cvgl-subsets=fog-1"

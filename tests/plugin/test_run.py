@@ -44,11 +44,7 @@ def test_serial_xdist_and_the_api_agree_and_compute_everything_once(cvgl, report
         gate = "--cvgl-gate=mean: rce < 0.9"
         result = cvgl(*options, gate, f"--cvgl-model-arg=log={log}", f"--cvgl-report={name}")
         result.assert_outcomes(passed=81 + 81 + 2)
-        probes = 2 * (2 if options else 1)  # two pairs in each process, for --cvgl-resume
-        assert [images_encoded(log, view) - probes for view in ("aerial", "ground")] == [
-            24,
-            81 * 24,
-        ]
+        assert [images_encoded(log, view) for view in ("aerial", "ground")] == [24, 81 * 24]
     assert report("serial")["outcomes"] == report("xdist")["outcomes"]
     assert report("serial")["mean"]["retrieval"]["rce"] == pytest_cvgl.evaluate(
         Pixels(), tiny
@@ -94,7 +90,7 @@ def test_a_model_with_both_roles_is_scored_on_both_from_one_pass(cvgl, pytester,
     result.stdout.fnmatch_lines(
         ["*test_localization[[]csv-pixelate-3] PASSED*", "Leeds *", "across groups *±*"]
     )
-    assert images_encoded(log, "ground") == 24 * (6 + 1) + 2  # the wrong images, and a probe
+    assert images_encoded(log, "ground") == 24 * (6 + 1)  # and the wrong images
     assert report()["scores"]["localization"]["clean"]["groups"]["São Paulo"]["queries"] == 8
 
 

@@ -128,7 +128,7 @@ def test_meta_gives_the_size_and_hides_the_truth(tiny):
     model = Awkward()
     evaluate(model, tiny, "fog-1")
     assert {(meta.width, meta.height) for meta in model.metas} == {(48, 40)}
-    assert len({meta.id for meta in model.metas}) == 2 * 24
+    assert len({meta.id for meta in model.metas}) == 3 * 24 + 8  # 8 are the self-check's own
     assert not any(query.id in repr(model.metas) for query in tiny.queries)
 
 
@@ -155,15 +155,15 @@ def test_loading_runs_ahead_of_the_model_and_leaves_its_threads_alone(tiny):
             return thumbnail(image)
 
         def encode_ground(self, batch):
-            if len(batch) == 2:  # the probe
+            if len(batch) == 4:  # the self-check
                 return batch.flatten(1)
             if not self.threads:  # the first batch waits for the second to be ready
-                assert all(self.prepared.acquire(timeout=30) for _ in range(2 + 8))
+                assert all(self.prepared.acquire(timeout=30) for _ in range(12 + 12))
             self.threads |= {torch.get_num_threads()}
             return batch.flatten(1)
 
     model, before = Waits(), torch.get_num_threads()
-    evaluate(model, tiny, "clean", batch_size=4)
+    evaluate(model, tiny, "clean", batch_size=6)
     assert model.threads == {before} == {torch.get_num_threads()}
 
 

@@ -22,7 +22,9 @@ def oracle(scores, files, own, covering, near, all_true):
     mine, near = scores[place[own]], {place[tile] for tile in [own, *near]}
     rank = beating(mine, others)
     best = max(sorted(others), key=scores.__getitem__) if rank else own
-    return {
+    lone = [tile for tile in all_true if files.count(files[tile]) == 1]
+    with_copies = {"lone_rank": beating(mine, lone) if own in lone else 0}
+    return (with_copies if len(set(files)) < len(files) else {}) | {
         "rank": rank,
         "top": (best - own) % len(files),
         "hit": int(beating(mine, others - {place[tile] for tile in covering}) == 0),

@@ -44,8 +44,10 @@ class Pixels(pytest_cvgl.RetrievalModel):
 
 
 def images_encoded(log, view):
+    """Leaves out the self-check, whose batches have 4 images."""
     lines = log.read_text().splitlines() if log.exists() else []
-    return sum(int(line.split()[1]) for line in lines if line.startswith(view))
+    sizes = (int(line.split()[1]) for line in lines if line.startswith(view))
+    return sum(size for size in sizes if size != 4)
 
 
 class Broken(Pixels):

@@ -95,3 +95,27 @@ def register(pytester, group, points):
     lines = (f"{name} = {value}\n" for name, value in points.items())
     (folder / "entry_points.txt").write_text(f"[{group}]\n{''.join(lines)}")
     pytester.syspathinsert()
+
+
+def write_mosaics(root, count, placeholders=0):
+    """Each pair is one picture of 4×4 random squares. The first tiles may be a grey placeholder."""
+    rng, lines = np.random.default_rng(0), ["ground,aerial,n"]
+    for n in range(count):
+        mosaic = rng.integers(0, 256, (4, 4, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+        save(root / f"{n}.png", mosaic)
+        if n < placeholders:
+            save(root / f"grey-{n}.png", np.full_like(mosaic, 200))
+        lines.append(f"{n}.png,{'grey-' if n < placeholders else ''}{n}.png,{n}")
+    save_text(root / "mosaics.csv", "\n".join(lines))
+    return root / "mosaics.csv"
+
+
+def write_coloured_positions(root, count=48):
+    """The red and green of a ground image are the camera's x and y, in 256ths of the tile."""
+    save(root / "tile.png", scene(32, 32))
+    lines = ["ground,aerial,x,y,metres_per_pixel,n"]
+    for n, (x, y) in enumerate(np.random.default_rng(0).integers(64, 192, (count, 2))):
+        save(root / f"{n}.png", np.full((32, 32, 3), (x, y, 0), np.uint8))
+        lines.append(f"{n}.png,tile.png,{x / 8},{y / 8},2,{n}")
+    save_text(root / "positions.csv", "\n".join(lines))
+    return root / "positions.csv"
