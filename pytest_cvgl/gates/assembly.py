@@ -15,7 +15,8 @@ COMPARED = {
     RETRIEVAL: (METRICS["recall@1"],),
     LOCALIZATION: (METRICS["median_error"], METRICS["within@5m"]),
 }
-# Both are divided among a run's cases. The promise is 1%, and both tests are nearly tight.
+# Both are divided among a run's cases. They are half of the promised 1%, because the tests are
+# nearly tight and inconclusive drops add false alarms of their own.
 SIGNIFICANCE = 0.005
 EARLY_STOP_RISK = 0.005
 

@@ -91,7 +91,8 @@ def assert_no_regression(
     """Compare query by query with a baseline, by default that of `--cvgl-baseline`.
 
     On results, the default scope is clean, each subset and their mean. `tolerance` is a fraction:
-    0.01 is one point of a share, or 1% of an error.
+    0.01 is one point of a share, or 1% of an error. A drop past the tolerance passes only if it
+    could be noise and is past by at most 2 points, or by 10% of the baseline's error.
     """
     results, scope = _results_and_scope(scored, subsets)
     if isinstance(baseline, str | Path):

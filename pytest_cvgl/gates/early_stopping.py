@@ -99,14 +99,11 @@ def decide(gate: Gate, case: str, results: Results) -> bool | None:
 
 
 def _decide_drop(comparison: Comparison, total: int) -> bool | None:
-    gate, tolerance = comparison.gate, float(comparison.tolerance)
-    failing = tolerance
-    if comparison.whole_split:
-        # To fail, the drop must also pass the paired test, even if every query had flipped.
-        failing = max(tolerance, math.sqrt(-2 * math.log(gate.significance) / total))
-    if _exceeds(-tolerance, -comparison.worsening, -1, total, gate.risk):
+    """A drop between the tolerance and the largest that can pass is left to the full run."""
+    changes, risk = comparison.drop.changes, comparison.gate.risk
+    if _exceeds(-float(comparison.tolerance), -changes, -1, total, risk):
         return True
-    return False if _exceeds(failing, comparison.worsening, -1, total, gate.risk) else None
+    return False if _exceeds(comparison.largest_passing_drop, changes, -1, total, risk) else None
 
 
 def _side_of(
@@ -136,16 +133,13 @@ def _exceeds(limit: float, values: Floats, lowest: float, total: int, risk: floa
 def _decide_quantile(
     gate: Gate, subsets: Sequence[Subset], results: Results, columns: Sequence[Floats], total: int
 ) -> bool | None:
-    """By Serfling's bound on each subset's share below its quantile, at fixed looks."""
+    """Bound each subset's quantile by Serfling's inequality, at sample sizes fixed in advance."""
     assert gate.metric.quantile is not None
-    limit, may_fail = float(gate.limit), True
+    passes_below = fails_above = float(gate.limit)
     if gate.baseline:
         comparison = Comparison(gate, subsets, results)
-        # On the whole split a failure also needs the paired test, which nothing here bounds.
-        limit, may_fail = (
-            float(comparison.before + comparison.tolerance),
-            not comparison.whole_split,
-        )
+        passes_below = float(comparison.before + comparison.tolerance)
+        fails_above = float(comparison.before) + comparison.largest_passing_drop
     looks = [round(32 * 2 ** (n / 2)) for n in range(math.ceil(2 * math.log2(max(total, 33) / 32)))]
     surprise = math.log(len(looks) * len(columns) / gate.risk)
     for look in (look for look in looks if look <= min(map(len, columns))):
@@ -156,8 +150,8 @@ def _decide_quantile(
             ends = [np.quantile(column[:look], share, method=method) for column in columns]  # type: ignore[call-overload]
             return float(np.mean(ends)) / MILLIMETRES
 
-        if shares[1] < 1 and bound(shares[1], "higher") < limit:
+        if shares[1] < 1 and bound(shares[1], "higher") < passes_below:
             return True
-        if may_fail and shares[0] > 0 and bound(shares[0], "lower") > limit:
+        if shares[0] > 0 and bound(shares[0], "lower") > fails_above:
             return False
     return None

@@ -1,41 +1,61 @@
 """Judging results by a gate."""
 
+import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from pytest_cvgl.errors import NotMeasuredError
 from pytest_cvgl.gates.early_stopping import decide
 from pytest_cvgl.gates.gate import Gate
-from pytest_cvgl.gates.regression import Comparison
+from pytest_cvgl.gates.regression import Comparison, show_drop
 from pytest_cvgl.results.intervals import interval
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, Subset, abbreviate
 
 
 class Verdict(NamedTuple):
-    gate: str
+    """Whether one case of a gate passed, and why not if it failed.
+
+    Verdicts travel between xdist workers as JSON, so every field is a plain Python value.
+    """
+
+    gate: str  # the gate's text
     case: str
     passed: bool
-    measured: str | None
-    message: str
+    measured: str | None  # for display; None if the gate could not be evaluated
+    message: str  # empty if the case passed
+    excused: float | None = None  # a drop that passed only as noise: a fraction, or metres
+
+
+class _Ruling(NamedTuple):
+    """A verdict before it is worded. The explanation is costly, so only a failure reads it."""
+
+    passed: bool
+    measured: str
+    explanation: Iterator[str]
+    excused: float | None = None
 
 
 def judge(gate: Gate, case: str, results: Results) -> Verdict:
-    """A gate that cannot be evaluated fails."""
-    where = f"{case} in {gate.group}" if gate.group else case
+    """Judge one case of a gate. A gate that cannot be evaluated fails."""
+    where = _where(gate, case)
     try:
         results.require(gate.task, gate.needs(case))
         early = _early_decision(gate, case, results)
         judge_case = _against_baseline if gate.baseline else _against_limit
-        passed, measured, lines = judge_case(gate, gate.cases()[case], results, early)
+        passed, measured, lines, excused = judge_case(gate, case, results, early)
     except NotMeasuredError as error:
         return Verdict(
             gate.text, case, False, None, f"{where}: cannot evaluate {gate.text!r}.\n  {error}"
         )
     message = "" if passed else f"{where}: " + "\n  ".join([*lines, f"gate: {gate.text}"])
-    return Verdict(
-        gate.text, case, passed, measured if early is None else f"about {measured}", message
-    )
+    measured = measured if early is None else f"about {measured}"
+    return Verdict(gate.text, case, passed, measured, message, excused)
+
+
+def _where(gate: Gate, case: str) -> str:
+    return f"{case} in {gate.group}" if gate.group else case
 
 
 def _early_decision(gate: Gate, case: str, results: Results) -> bool | None:
@@ -54,10 +74,8 @@ def _sample(gate: Gate, subsets: Sequence[Subset], results: Results) -> str:
     return f"{estimate}{count:,} {'synthetic ' * results.provenance['synthetic']}queries"
 
 
-def _against_limit(
-    gate: Gate, subsets: Sequence[Subset], results: Results, early: bool | None
-) -> tuple[bool, str, Iterator[str]]:
-    metric, plain = gate.metric, gate.metric.plain()
+def _against_limit(gate: Gate, case: str, results: Results, early: bool | None) -> _Ruling:
+    subsets, metric, plain = gate.cases()[case], gate.metric, gate.metric.plain()
     value = results.figure(gate.task, metric, subsets, gate.group)
 
     def plain_value(*over: Subset) -> float:
@@ -74,37 +92,68 @@ def _against_limit(
             worst = sorted(subsets, key=plain_value, reverse=plain.in_metres)[:3]
             yield "worst: " + ", ".join(f"{s} {plain.show(plain_value(s))}" for s in worst)
 
-    return gate.allows(value) if early is None else early, metric.show(value), explanation()
+    passed = gate.allows(value) if early is None else early
+    return _Ruling(passed, metric.show(value), explanation())
 
 
-def _against_baseline(
-    gate: Gate, subsets: Sequence[Subset], results: Results, early: bool | None
-) -> tuple[bool, str, Iterator[str]]:
-    comparison, metric = Comparison(gate, subsets, results), gate.metric
-    drop, show = comparison.drop, comparison.show
-    past = not gate.allows(drop, comparison.tolerance)
-    unsupported = past and early is None and not comparison.supported
-    passed = (not past or (unsupported and comparison.excusable)) if early is None else early
+def _against_baseline(gate: Gate, case: str, results: Results, early: bool | None) -> _Ruling:
+    subsets, metric = gate.cases()[case], gate.metric
+    comparison, show = Comparison(gate, subsets, results), partial(show_drop, metric)
+    drop = comparison.drop.size
+    finding = comparison.finding if early is None else None
 
     def explanation() -> Iterator[str]:
+        label = "inconclusive: " if finding == "inconclusive" else ""
         yield (
-            f"{'inconclusive: ' * unsupported}{metric} is {show(drop)} worse than the baseline, "
+            f"{label}{metric} is {show(drop)} worse than the baseline, "
             f"past the tolerance of {show(comparison.tolerance)}"
         )
         before, after = map(metric.show, (comparison.before, comparison.after))
         yield f"{before} in the baseline, {after} now"
-        low, high = map(show, comparison.interval)
-        yield f"95% interval of the drop: {low} to {high} ({_sample(gate, subsets, results)})"
-        if unsupported and comparison.whole_split:
-            yield "The dataset is too small to confirm it, but such a drop cannot pass."
-        elif unsupported:
-            needed = comparison.queries_needed
-            yield f"This sample cannot tell that from noise: use --cvgl-queries={needed}."
+        evidence = _drop_interval(comparison) if finding else "the full run would fail too"
+        yield f"{evidence} ({_sample(gate, subsets, results)})"
+        if finding == "inconclusive":
+            yield from _remedies(comparison, case)
         if len(subsets) > 1:
-            drops = {subset: Comparison(gate, [subset], results).drop for subset in subsets}
+            drops = {subset: Comparison(gate, [subset], results).drop.size for subset in subsets}
             worst = sorted(drops, key=drops.__getitem__, reverse=True)[:3]
             yield "worst: " + ", ".join(f"{subset} {show(drops[subset])}" for subset in worst)
-        worse, better = comparison.worst_queries(), int((comparison.worsening < 0).sum())
+        worse, better = comparison.worst_queries(), int((comparison.drop.changes < 0).sum())
         yield f"queries: {better:,} better, {len(worse):,} worse ({abbreviate(worse, 3)})"
 
-    return passed, show(drop) + ", within noise" * (unsupported and passed), explanation()
+    passed = finding in ("tolerated", "excused") if early is None else early
+    return _Ruling(passed, show(drop), explanation(), float(drop) if finding == "excused" else None)
+
+
+def _drop_interval(comparison: Comparison) -> str:
+    """The very interval that decided the case, with its level."""
+    gate = comparison.gate
+    decimals = max(0, math.ceil(-math.log10(200 * gate.significance)))
+    name = f"{1 - 2 * gate.significance:.{decimals}%} interval of the drop"
+    if not all(map(math.isfinite, comparison.interval)):
+        return f"{name}: unbounded"
+    low, high = (show_drop(gate.metric, end) for end in comparison.interval)
+    return f"{name}: {low} to {high}"
+
+
+def _remedies(comparison: Comparison, case: str) -> Iterator[str]:
+    """What to do about an inconclusive drop."""
+    if not comparison.whole_split:
+        needed = comparison.queries_needed
+        yield f"This sample cannot tell that from noise: use --cvgl-queries={needed}."
+        return
+    gate, drop = comparison.gate, comparison.drop.size
+    yield "These queries cannot tell that from noise, but the drop is too large to excuse."
+    if gate.metric.is_share and math.ceil(100 * drop) >= 100:  # such a gate could never fail
+        yield "Compare the models on a dataset with more queries."
+        return
+    if gate.metric.is_share:
+        limit = f"{math.ceil(100 * drop)}%"
+    elif gate.proportional and comparison.before:
+        limit = f"{math.ceil(100 * drop / comparison.before)}%"
+    else:
+        limit = f"{math.ceil(100 * drop) / 100:.2f}m"
+    named = len(comparison.run.tasks) > 1 or gate.text.startswith(f"{gate.task} ")
+    task = f"{gate.task} " if named else ""
+    yield "Compare the models on more queries, or accept the drop with a wider tolerance:"
+    yield f"  {task}{_where(gate, case)}: drop({gate.metric}) <= {limit}"

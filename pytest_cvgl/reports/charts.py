@@ -10,7 +10,8 @@ import numpy as np
 from pytest_cvgl.gates.judgement import Judgement
 from pytest_cvgl.reports.paper import Row
 from pytest_cvgl.reports.tables import corruptions, failing_subsets, number, title
-from pytest_cvgl.results.intervals import drop_interval, interval
+from pytest_cvgl.results.drops import Drop
+from pytest_cvgl.results.intervals import interval
 from pytest_cvgl.results.metrics import HEADLINE, MILLIMETRES, RCE_BASE
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import (
@@ -69,7 +70,7 @@ def change_map(results: Results, task: str) -> dict[str, list[Cell]]:
         if not (baseline and results.count(subset)):
             return Cell("–")
         before, after = (float(run.figure(task, metric, [subset])) for run in (baseline, results))
-        ends = drop_interval(baseline, results, task, metric, [subset])
+        ends = Drop(baseline, results, task, metric, [subset]).interval()
         low, high = (
             number(metric, end) for end in sorted(end if metric.in_metres else -end for end in ends)
         )

@@ -1,10 +1,12 @@
 """What every format says in words: the run, its verdicts, and what to know before quoting it."""
 
+import math
 from collections.abc import Iterator
 
 from pytest_cvgl.gates.baseline import drifted_corruptions
 from pytest_cvgl.gates.gate import Gate
 from pytest_cvgl.gates.judgement import Judgement
+from pytest_cvgl.gates.regression import Comparison, show_drop
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, abbreviate
 
@@ -66,7 +68,7 @@ def caveats(results: Results) -> list[str]:
 
 
 def verdict_lines(judgement: Judgement) -> Iterator[tuple[str, str]]:
-    """Each with its status, or with none."""
+    """The closing lines of a run, each with its status. A remark has an empty status."""
     for fault in judgement.faults:
         yield "broken", fault.splitlines()[0].rstrip(":")
     for gate in judgement.gates:
@@ -75,15 +77,8 @@ def verdict_lines(judgement: Judgement) -> Iterator[tuple[str, str]]:
         yield "failed", test
     if not judgement.gates:
         yield "", "No gates are set, so this run only measured. Add one with --cvgl-gate."
-    for blind in judgement.blind_spots:
-        visible = blind.show(blind.smallest_visible_drop)
-        count = len(blind.run.ids(blind.gate.group))
-        sensitivity = (
-            f"With {count:,} queries, a drop in {blind.gate.metric} as small as the "
-            f"tolerance can go unseen. At its noisiest, it could have seen a drop of {visible}, "
-            "and no less."
-        )
-        yield "", sensitivity
+    for comparison in judgement.blind_spots:
+        yield "", _blind_spot(comparison)
     if shard := judgement.results.provenance.get("shard"):
         yield "", f"Shard {shard[0]} of {shard[1]}: it neither passes nor fails gates on means."
         yield "", "Join the shards with cvgl merge, then judge them with cvgl check."
@@ -91,11 +86,34 @@ def verdict_lines(judgement: Judgement) -> Iterator[tuple[str, str]]:
         yield "", "Incomplete: not every subset was scored and every gate evaluated."
 
 
+def _blind_spot(comparison: Comparison) -> str:
+    metric, visible = comparison.gate.metric, comparison.smallest_visible_drop
+    reach = "has too few queries to confirm any drop"
+    if math.isfinite(visible):
+        reach = f"needs a drop of {show_drop(metric, visible)} to confirm it reliably"
+    return (
+        f"With {comparison.count:,} queries, a drop in {metric} as small as the tolerance can go "
+        f"unseen. The noisiest comparison {reach}. Confirmed or not, it fails if it measures a "
+        f"drop above {show_drop(metric, comparison.tolerance + comparison.margin)}."
+    )
+
+
 def _detail(judgement: Judgement, gate: Gate) -> str:
-    status, cases = judgement.status(gate), gate.cases()
-    if len(cases) > 1:
-        concerned = judgement.cases(gate, status)
-        named = "" if len(concerned) == len(cases) else f": {abbreviate(concerned, 3)}"
-        return f"  ({len(concerned)} of {len(cases)} subsets{named})"
-    verdict = judgement.verdicts.get((gate.text, next(iter(cases))))
-    return f"  (measured {verdict.measured})" if verdict and verdict.measured else ""
+    """What follows a gate's text: its measurement or its subsets, and any drops it excused."""
+    cases = gate.cases()
+    verdicts = list(filter(None, (judgement.verdicts.get((gate.text, case)) for case in cases)))
+    excused = {verdict.case: verdict.excused for verdict in verdicts if verdict.excused is not None}
+    if len(cases) == 1:
+        if not verdicts or not verdicts[0].measured:
+            return ""
+        return f"  (measured {verdicts[0].measured}{', excused as noise' if excused else ''})"
+    concerned = judgement.cases(gate, judgement.status(gate))
+    detail = f"{len(concerned)} of {len(cases)} subsets"
+    if len(concerned) < len(cases):
+        detail += f": {abbreviate(concerned, 3)}"
+    if excused:
+        case = max(excused, key=excused.__getitem__)
+        drops, which = ("drops", "the largest ") if len(excused) > 1 else ("drop", "")
+        largest = f"{which}{show_drop(gate.metric, excused[case])} in {case}"
+        detail += f"; {len(excused)} {drops} excused as noise, {largest}"
+    return f"  ({detail})"

@@ -18,7 +18,7 @@ from pytest_cvgl.subsets import CLEAN, Subset
 Interval: TypeAlias = tuple[float, float]
 Floats: TypeAlias = NDArray[np.float64]
 
-_TAIL = 0.025
+TAIL = 0.025
 
 
 def interval(
@@ -35,32 +35,6 @@ def interval(
     of_clean = contributions(results, task, metric.plain(), [CLEAN], group)
     low, high = around(value, added([(1 - value) * of_clean, -own]) / clean, unseen=1 / clean)
     return low, min(high, 1)
-
-
-def drop_interval(
-    before: Results,
-    after: Results,
-    task: str,
-    metric: Metric,
-    subsets: Sequence[Subset],
-    group: str | None = None,
-) -> Interval:
-    """Of how much worse the second results are, on the same queries."""
-    old, new = (results.figure(task, metric, subsets, group) for results in (before, after))
-    paired = paired_contributions(before, after, task, metric, subsets, group)
-    return around(float(old - new if metric.is_share else new - old), paired, metric.is_share)
-
-
-def paired_contributions(
-    before: Results,
-    after: Results,
-    task: str,
-    metric: Metric,
-    subsets: Sequence[Subset],
-    group: str | None,
-) -> Floats:
-    old, new = (contributions(results, task, metric, subsets, group) for results in (before, after))
-    return added([old, -new])
 
 
 def contributions(
@@ -82,8 +56,8 @@ def around(value: float, contributed: Floats, unseen: float = 0) -> Interval:
     """Student's interval. If all queries agree, `unseen` is how far others could differ."""
     count = len(contributed)
     degrees = max(count - 1, 1)
-    half = -stdtrit(degrees, _TAIL) * np.sqrt((contributed**2).sum() * count / degrees)
-    half = float(half if half > 1e-12 else unseen * (1 - _TAIL ** (1 / count)))
+    half = -stdtrit(degrees, TAIL) * np.sqrt((contributed**2).sum() * count / degrees)
+    half = float(half if half > 1e-12 else unseen * (1 - TAIL ** (1 / count)))
     return value - half, value + half
 
 
@@ -113,6 +87,6 @@ def _share_interval(share: float, contributed: Floats) -> Interval:
     trials = share * (1 - share) / variance if variance > 1e-20 else len(contributed)
     hits, misses = share * trials, (1 - share) * trials
     return (
-        float(betaincinv(hits, misses + 1, _TAIL)) if hits else 0.0,
-        float(betaincinv(hits + 1, misses, 1 - _TAIL)) if misses else 1.0,
+        float(betaincinv(hits, misses + 1, TAIL)) if hits else 0.0,
+        float(betaincinv(hits + 1, misses, 1 - TAIL)) if misses else 1.0,
     )

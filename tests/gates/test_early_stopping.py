@@ -58,6 +58,8 @@ def shuffled(task, rng, shift=0.0, count=COUNT):
         ("localization", "fog-2: median_error < 4", 0, False),
         ("localization", "fog-1: within@5m > 0.5", 0, True),
         ("localization", "fog-1: drop(median_error) <= 40%", 0, True),
+        ("localization", "fog-1: drop(median_error) <= 5%", 1, False),
+        ("localization", "fog-1: drop(p95_error) <= 5%", 1, False),
     ],
 )
 def test_clear_cases_stop_early_with_the_full_runs_verdict(task, text, shift, passes):
@@ -97,6 +99,26 @@ def test_at_the_very_limit_errors_stay_under_the_risk_however_often_it_looks(tas
         almost_all = first(full, dict.fromkeys(full.subsets, 399))
         wrong += decide(gate, gate.scope, almost_all) == (not passes)
     assert wrong <= 0.1 * 400
+
+
+@pytest.mark.parametrize(
+    ("task", "metric", "shift", "passes"),
+    [
+        ("retrieval", "recall@1", 0.03, True),
+        ("retrieval", "recall@1", 0.04, False),
+        ("localization", "median_error", 0.14, True),
+        ("localization", "median_error", 0.17, False),
+    ],
+)
+def test_a_drop_that_could_be_noise_gets_the_full_runs_verdict(task, metric, shift, passes):
+    rng, limit = np.random.default_rng(0), "1%" if task == "retrieval" else "5%"
+    for _ in range(20):
+        baseline, full = (shuffled(task, rng, s, count=300) for s in (0, shift))
+        gate = assemble_gates([f"fog-1: drop({metric}) <= {limit}"], full, baseline)[0]
+        assert judge(gate, "fog-1", full).passed == passes
+        assert judge(gate, "fog-1", stopped(full, [gate])).passed == passes
+        almost_all = first(full, dict.fromkeys(full.subsets, 299))
+        assert decide(gate, "fog-1", almost_all) in (None, passes)
 
 
 def test_a_helper_never_judges_an_estimate():

@@ -27,7 +27,7 @@ def test_a_drop_within_the_tolerance_passes_and_one_past_it_fails():
     assert failures["fog-3"].splitlines() == [
         "fog-3: recall@1 is 2.00 points worse than the baseline, past the tolerance of 1.00 points",
         "  70.00% in the baseline, 68.00% now",
-        "  95% interval of the drop: 1.39 points to 2.61 points (2,000 queries)",
+        "  99.99% interval of the drop: 0.76 points to 3.24 points (2,000 queries)",
         "  queries: 0 better, 40 worse (q1360, q1361, q1362 and 37 more)",
         "  gate: each: drop(recall@1) <= 1%",
     ]
@@ -64,7 +64,9 @@ def test_support_is_mcnemars_exact_test_corrected_for_the_comparisons(worse, bet
     supported = (
         stats.binomtest(worse, worse + better, alternative="greater").pvalue <= SIGNIFICANCE / 2
     )
-    assert bool(failed(flipped(worse, better), baseline=flipped(0, 0))) == supported
+    message = failed(flipped(worse, better), baseline=flipped(0, 0)).get("fog-1", "")
+    assert message.startswith("fog-1: recall@1 is") == supported
+    assert bool(message) == (supported or worse - better > 0.03 * 400)
 
 
 def test_an_unsupported_drop_fails_a_sample_and_names_the_sample_needed():
@@ -76,21 +78,15 @@ def test_an_unsupported_drop_fails_a_sample_and_names_the_sample_needed():
     assert f"--cvgl-queries={np.ceil(needed):.0f}." in message
 
 
-@pytest.mark.parametrize(("recall", "fails"), [(13 / 16, False), (12 / 16, True)])
-def test_a_gross_drop_fails_even_where_the_whole_split_cannot_confirm_it(recall, fails):
-    baseline, run = (made_up("retrieval", {"clean": ranks(share, 16)}) for share in (1, recall))
-    messages = failed(run, baseline=baseline).values()
-    assert ["inconclusive" in message for message in messages] == [True] * fails
-
-
 def test_a_small_sample_says_how_large_a_drop_it_could_have_seen():
     def lines(count):
         run = full_run(0.9, 0.7, count=count)
         return " ".join(text for _, text in verdict_lines(judge_saved(run, [], run)))
 
     flips = (stats.norm.isf(SIGNIFICANCE / 82) + stats.norm.ppf(0.8)) ** 2
-    assert f"could have seen a drop of {flips:.2f} points" in lines(100)
-    assert "could have seen" not in lines(8884)
+    assert f"needs a drop of {flips:.2f} points to confirm it" in lines(100)
+    assert "fails if it measures a drop above 3.00 points" in lines(100)
+    assert "unseen" not in lines(8884)
 
 
 @pytest.mark.parametrize(
