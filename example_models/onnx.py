@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from hashlib import file_digest, sha256
+from hashlib import file_digest
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -12,6 +12,7 @@ import torch
 import pytest_cvgl
 
 from .parts import pixels
+from .parts.checkpoints import refuse_lfs_pointer
 from .parts.extras import require
 from .parts.pixels import IMAGENET, SIGNED, Filter, Image, Scaling, Size
 
@@ -136,18 +137,24 @@ class Encoder:
         return np.concatenate(rows)[: len(images)]
 
 
-def file_hashes(path: Path) -> Iterator[str]:
-    """Of a graph, and of the files that it names for external weights."""
+def files_of(path: Path) -> list[Path]:
+    """A graph, and the files that it names for external weights."""
     graph = path.read_bytes()
-    yield sha256(graph).hexdigest()
     names = {graph[at.end() : at.end() + ord(at[1])] for at in _EXTERNAL_FILE.finditer(graph)}
     files = (path.parent / name.decode(errors="replace") for name in sorted(names))
-    for external in filter(Path.is_file, files):  # metadata may have that key too
-        with external.open("rb") as file:
+    return [path, *filter(Path.is_file, files)]  # metadata may have that key too
+
+
+def file_hashes(path: Path) -> Iterator[str]:
+    for part in files_of(path):
+        with part.open("rb") as file:
             yield file_digest(file, "sha256").hexdigest()
 
 
 def open_session(path: Path) -> Any:
+    # A pointer in place of small external weights would even load, as numbers.
+    for part in files_of(path) if path.is_file() else ():
+        refuse_lfs_pointer(part)
     runtime = require("onnxruntime")
     options = runtime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()  # this worker's share of the cores

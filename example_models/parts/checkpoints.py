@@ -3,6 +3,7 @@
 import pickle
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,9 +17,20 @@ State: TypeAlias = dict[str, Any]
 # TransGeo saves its best score as a NumPy scalar, whose constructor NumPy 2 has moved.
 _SCALAR: Any = np.float64().__reduce__()[0]
 _HARMLESS = [_SCALAR, (_SCALAR, "numpy.core.multiarray.scalar"), np.dtype, np.dtypes.Float64DType]
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    """A clone made without Git LFS holds a small text file in place of the weights."""
+    with suppress(OSError), Path(path).open("rb") as file:  # the loader reports a missing file
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise pytest_cvgl.ModelError(
+                f"{path} is a Git LFS pointer, not the weights. Fetch them with `git lfs pull`."
+            )
 
 
 def read_checkpoint(path: Path) -> State:
+    refuse_lfs_pointer(path)
     try:
         with torch.serialization.safe_globals(_HARMLESS):
             saved = torch.load(path, map_location="cpu", weights_only=True)

@@ -13,6 +13,7 @@ from torch import nn
 from pytest_cvgl.enhance.transforms import Transform
 from pytest_cvgl.errors import DataError, OptionError
 from pytest_cvgl.images import Image, read_image
+from pytest_cvgl.lfs import refuse_lfs_pointer
 
 # The widths of the 3×3 convolutions, a group for each scale. The encoder is VGG19 to relu4_1.
 _ENCODER = ((64, 64), (128, 128), (256, 256, 256, 256), (512,))
@@ -108,6 +109,7 @@ def _layers(inputs: int, scales: Sequence[Sequence[int]], resample: nn.Module) -
 
 
 def _load(network: nn.Sequential, path: Path, usual_name: str) -> None:
+    refuse_lfs_pointer(path, DataError)
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
         # The encoder's file goes on to relu5_4.
