@@ -1,6 +1,7 @@
 """Numba, configured once."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,4 +16,10 @@ def kernel(function: Function) -> Function:
     if they count up from zero over slices or use unsigned indices: Numba must otherwise allow
     for negative ones.
     """
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = partial(numba.njit, function, nogil=True, error_model="numpy")
+    try:
+        return cast(Function, compiled(cache=True))
+    except RuntimeError:
+        # Numba found no folder that it can write to, so each process compiles for itself. A
+        # shared temporary folder would let another user plant machine code.
+        return cast(Function, compiled(cache=False))

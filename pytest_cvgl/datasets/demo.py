@@ -1,7 +1,10 @@
 """Generated datasets, written to the cache in a real dataset's layout and read by its reader."""
 
+import atexit
 import math
+import os
 import shutil
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -75,7 +78,7 @@ def _generated(name: str, split: str, size: int, write: Callable[[Path, str, int
     for_split(SPLIT_SEEDS, split)
     if not 2 <= size <= LARGEST_SIZE:
         raise OptionError(f"The demo's size is from 2 to {LARGEST_SIZE:,}, not {size:,}.")
-    root = cache_folder() / f"{name}-v{VERSION}-{split}-{size}"
+    root = _writable_folder() / f"{name}-v{VERSION}-{split}-{size}"
     try:
         root.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{root}.lock"):
@@ -91,6 +94,17 @@ def _generated(name: str, split: str, size: int, write: Callable[[Path, str, int
             "with room that you may write to."
         ) from error
     return root
+
+
+def _writable_folder() -> Path:
+    """The cache, or a private folder for this process alone where the home folder is read-only."""
+    folder = cache_folder()
+    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+    if os.environ.get("CVGL_CACHE_DIR") or (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        return folder
+    temporary = tempfile.mkdtemp(prefix="pytest-cvgl-")
+    atexit.register(shutil.rmtree, temporary, ignore_errors=True)
+    return Path(temporary)
 
 
 def _mark_for(root: Path) -> str:
