@@ -4,21 +4,28 @@ import shlex
 import shutil
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock, Timeout
 from joblib import cpu_count
 from tqdm import tqdm
 
 from pytest_cvgl.datasets.export_manifest import Manifest, read_manifest
-from pytest_cvgl.datasets.presence import FileFinder
+from pytest_cvgl.datasets.finder import FileFinder
 from pytest_cvgl.datasets.published import PublishedSet, file_names
-from pytest_cvgl.datasets.records import Dataset
+from pytest_cvgl.datasets.records import Dataset, Query
 from pytest_cvgl.errors import DataError, OptionError
-from pytest_cvgl.images import decode_jpeg, encode_png, opencv_on_one_thread, read_bytes
+from pytest_cvgl.images import (
+    decode_image,
+    decode_jpeg,
+    encode_png,
+    opencv_on_one_thread,
+    read_bytes,
+)
 from pytest_cvgl.scoring.pixel_identity import pixel_source, probe_pixels
 from pytest_cvgl.scoring.plan import Plan, make_plan
 from pytest_cvgl.scoring.sources import GroundImage
@@ -55,7 +62,9 @@ def export(dataset: Dataset, folder: Path, subsets: str, seed: int, dry_run: boo
                     bar.update(count)
             finally:
                 pool.shutdown(cancel_futures=True)
-    scoring = [f"--cvgl-data-arg=corrupted={folder}", *[f"--cvgl-seed={seed}"] * bool(seed)]
+    arguments = {"corrupted": str(folder), **manifest.data_arguments}
+    scoring = [f"--cvgl-data-arg={name}={value}" for name, value in arguments.items()]
+    scoring += [f"--cvgl-seed={seed}"] if seed else []
     print("Score it with", shlex.join(scoring + [f"--cvgl-subsets={subsets}"] * (subsets != "all")))
 
 
@@ -92,11 +101,23 @@ class _Job:
         for subset in self.missing[position]:
             path = self.target.folder(subset) / self.target.names[query.id]
             if subset == CLEAN:
-                yield path, read_bytes(query.path)
+                yield path, _clean_copy(query)
             elif path.suffix.lower() in (".jpg", ".jpeg"):
                 yield path, image.jpeg(subset)
             else:  # the name stays, for others' loaders, and so do the JPEG's pixels
                 yield path, encode_png(decode_jpeg(image.jpeg(subset)))
+
+
+def _clean_copy(query: Query) -> bytes:
+    """The file itself, or a PNG of its pixels if only a data argument makes it readable."""
+    data = read_bytes(query.path)
+    if not query.decoding.arguments:
+        return data
+    pixels = decode_image(data, query.path, query.decoding)
+    with suppress(DataError):
+        if np.array_equal(decode_image(data, query.path), pixels):
+            return data
+    return encode_png(pixels)
 
 
 def _manifest_of(plan: Plan) -> Manifest:
@@ -109,7 +130,8 @@ def _manifest_of(plan: Plan) -> Manifest:
     }
     subsets = [str(subset) for subset in plan.subsets[1:]]
     about = f"{dataset.name} ({dataset.split}, {len(images):,} queries)"
-    return Manifest(about, plan.seed, pixel_source(plan), probe_pixels(plan), subsets, images)
+    source, arguments = pixel_source(plan), dataset.queries[0].decoding.arguments
+    return Manifest(about, plan.seed, source, probe_pixels(plan), subsets, images, arguments)
 
 
 def _continued(ours: Manifest, folder: Path) -> Manifest:
@@ -128,6 +150,7 @@ def _continued(ours: Manifest, folder: Path) -> Manifest:
         "seed": ours.seed == theirs.seed,
         "layout": ours.is_mixed == theirs.is_mixed,
         "dataset": ours.images == theirs.images,
+        "bit_depth": ours.data_arguments.get("bit_depth") == theirs.data_arguments.get("bit_depth"),
         "corruptions": source == theirs.pixel_source | {"own_corruptions": own[0] | own[1]},
         "corruptions' pixels": all(probes[name] == theirs.probe_pixels[name] for name in own[1]),
     }
@@ -137,7 +160,14 @@ def _continued(ours: Manifest, folder: Path) -> Manifest:
             "folder with -o."
         )
     subsets = in_order(map(subset_named, ours.subsets + theirs.subsets))
-    return replace(ours, pixel_source=source, probe_pixels=probes, subsets=list(map(str, subsets)))
+    return replace(
+        ours,
+        pixel_source=source,
+        probe_pixels=probes,
+        subsets=list(map(str, subsets)),
+        # An export that stopped at a damaged file may go on with damaged=read.
+        data_arguments=theirs.data_arguments | ours.data_arguments,
+    )
 
 
 def _announce(job: _Job, sample: list[bytes]) -> None:

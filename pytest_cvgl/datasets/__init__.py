@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,8 +11,10 @@ from pytest_cvgl.corruptions.frost_textures import photographed_textures
 from pytest_cvgl.datasets.index_files import SYNTHETIC_MARK
 from pytest_cvgl.datasets.presence import Record, with_files_checked
 from pytest_cvgl.datasets.published import open_published
+from pytest_cvgl.datasets.ranges import with_decoding
 from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.errors import CvglError, DataError, OptionError, unknown_name
+from pytest_cvgl.images import Decoding
 from pytest_cvgl.lookup import blaming, find, registered
 
 # A reader is `(path, split, **its_own_arguments) -> Dataset`; a generated set has no `path`.
@@ -27,6 +29,31 @@ READERS = {
     "robotcar": f"{__name__}.robotcar:read",
     "csv": f"{__name__}.manifest:read",
 }
+_SUPPLIED = ("path", "split", "decoding")  # only a reader that opens images asks for `decoding`
+
+
+@dataclass(frozen=True)
+class _CommonArguments:
+    """The data arguments that every dataset takes."""
+
+    frost: Path | None = None
+    corrupted: Path | None = None
+    missing: Literal["fail", "skip"] = "fail"
+    bit_depth: int | None = None
+    damaged: Literal["fail", "read"] = "fail"
+
+    def __post_init__(self) -> None:
+        if self.frost and self.corrupted:
+            raise OptionError("corrupted= has its own frost, so frost= would be unused. Drop one.")
+        if self.bit_depth not in (None, *range(1, 33)):
+            raise OptionError(
+                f"bit_depth={self.bit_depth} is not from 1 to 32. Give the number of bits in use, "
+                "such as 12 for values up to 4,095."
+            )
+
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(int(self.bit_depth) if self.bit_depth else None, self.damaged == "read")
 
 
 def open_dataset(
@@ -34,20 +61,23 @@ def open_dataset(
 ) -> Dataset:
     """Read a dataset's index and check that every file is there.
 
-    `args` are those of `--cvgl-data-arg`: the reader's own, and `frost`, `corrupted`, `missing`.
+    `args` are those of `--cvgl-data-arg`: the reader's own, and `frost`, `corrupted`, `missing`,
+    `bit_depth` and `damaged`.
     """
     reader = find("dataset", name, READERS | registered("dataset"))
     parameters = inspect.signature(reader).parameters
-    own = [key for key in parameters if key not in ("path", "split")]
-    common = list(inspect.signature(_finish).parameters)[1:]
+    own = [key for key in parameters if key not in _SUPPLIED]
+    common = [field.name for field in fields(_CommonArguments)]
     for key in args:
         if key not in own + common:
             raise unknown_name("data argument", key, [*own, *common, "split"])
     own_args = {key: args[key] for key in own if key in args}
     common_args = {key: args[key] for key in args if key not in own}
-    own_args = bind_arguments(reader, own_args, "data", supplied=("path", "split"))
-    common_args = bind_arguments(_finish, common_args, "data", supplied=("dataset",))
+    own_args = bind_arguments(reader, own_args, "data", supplied=_SUPPLIED)
+    choices = _CommonArguments(**bind_arguments(_CommonArguments, common_args, "data"))
 
+    if "decoding" in parameters:
+        own_args["decoding"] = choices.decoding
     if "path" in parameters:
         own_args["path"] = _existing(name, path)
     elif path:
@@ -55,7 +85,7 @@ def open_dataset(
     dataset = _read(name, reader, split=split, **own_args)
     marked = "path" in own_args and (own_args["path"] / SYNTHETIC_MARK).exists()
     dataset = replace(dataset, name=name, split=split, synthetic=dataset.synthetic or marked)
-    return _finish(dataset, **common_args)
+    return _finish(dataset, choices)
 
 
 def _read(name: str, reader: Callable[..., Dataset], **arguments: Any) -> Dataset:
@@ -81,15 +111,10 @@ def _existing(name: str, path: str | Path | None) -> Path:
     return location
 
 
-def _finish(
-    dataset: Dataset,
-    frost: Path | None = None,
-    corrupted: Path | None = None,
-    missing: Literal["fail", "skip"] = "fail",
-) -> Dataset:
-    if frost and corrupted:
-        raise OptionError("corrupted= has its own frost, so frost= would be unused. Drop one.")
-    dataset = with_files_checked(dataset, skip_missing=missing == "skip")
+def _finish(dataset: Dataset, choices: _CommonArguments) -> Dataset:
+    dataset = with_files_checked(dataset, skip_missing=choices.missing == "skip")
+    dataset = with_decoding(dataset, choices.decoding)
+    frost, corrupted = choices.frost, choices.corrupted
     return replace(
         dataset,
         frost=photographed_textures(frost) if frost else None,

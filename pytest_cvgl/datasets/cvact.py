@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from pytest_cvgl.datasets.index_files import first_existing, for_split, locate
 from pytest_cvgl.datasets.records import Dataset, Query, Tile
 from pytest_cvgl.errors import DataError
+from pytest_cvgl.lfs import refuse_lfs_pointer
 
 NEAR_METRES = 5
 # folder, struct in ACT_data.mat, its field of indices, official size
@@ -40,6 +41,7 @@ def _read(
     mat = mat or first_existing(Path.cwd(), [*places, MAT])
     if mat is None or not mat.is_file():
         raise DataError(f"Found no {mat or MAT} in {images.parent}, {images} or here. {MAT_ADVICE}")
+    refuse_lfs_pointer(mat, DataError)
     ids, utm = _read_mat(mat, struct, field)
 
     ground, aerial = images / "streetview", images / "satview_polish"

@@ -8,7 +8,6 @@ from pytest_cvgl.datasets.index_files import (
     for_split,
     locate,
     parse_lines,
-    read_text,
 )
 from pytest_cvgl.datasets.records import Dataset, Query, Tile
 from pytest_cvgl.errors import DataError
@@ -49,8 +48,25 @@ def read(path: Path, split: str) -> Dataset:
     return Dataset(queries, list(gallery.values()), official_queries=official)
 
 
+def _cells(line: str) -> list[str]:
+    return [cell.strip(' "') for cell in re.split("[,;\t]", line)]
+
+
+def _numeric_line(line: str) -> str:
+    """Check every line's start, since a header or a stray line would shift all that follow it."""
+    if not line.lstrip('" +-')[:1].isdigit():
+        raise ValueError(line)
+    return line
+
+
+def _numbers(line: str) -> list[float]:
+    line = line.rstrip(' \t,;"')
+    has_decimal_commas = "." not in line and (";" in line or "\t" in line)
+    return [float(cell) for cell in _cells(line.replace(",", ".") if has_decimal_commas else line)]
+
+
 def _parse_pair(line: str) -> tuple[PurePosixPath, PurePosixPath]:
-    aerial, ground, *_ = (PurePosixPath(cell.strip(' "')) for cell in re.split("[,;\t]", line))
+    aerial, ground, *_ = map(PurePosixPath, _cells(line))
     if not (aerial.suffix and ground.suffix) or {"panos", "annotations"} & {*aerial.parts}:
         raise ValueError(line)
     return aerial, ground
@@ -67,16 +83,15 @@ class _Coordinates:
 
     def __init__(self, path: Path | None, ids: list[str]) -> None:
         self._path = path if all(image_id.isdecimal() for image_id in ids) else None
-        self._lines = read_text(self._path).split() if self._path else []
+        expected = "five numbers: the tile's and the camera's latitude and longitude, and a heading"
+        self._lines = list(parse_lines(self._path, _numeric_line, expected)) if self._path else []
 
     def of(self, image_id: str) -> tuple[Point | None, Point | None]:
         if self._path is None:
             return None, None
         try:
-            tile_north, tile_east, north, east, _ = self._lines[int(image_id) - 1].split(",")
-            return on_earth(float(tile_north), float(tile_east)), on_earth(
-                float(north), float(east)
-            )
+            tile_north, tile_east, north, east, _ = _numbers(self._lines[int(image_id) - 1])
+            return on_earth(tile_north, tile_east), on_earth(north, east)
         except (IndexError, ValueError):
             raise DataError(
                 f"{self._path} has no coordinates for image {image_id}: line {int(image_id)} "

@@ -1,7 +1,7 @@
 """The record that `cvgl export` leaves in its folder."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,17 @@ class Manifest:
     subsets: list[str]  # that were begun; a reader looks for each file that it needs
     # By query: its `file`, the clean one's `source_bytes`, and in a mixed set its `subset`.
     images: dict[str, dict[str, Any]]
+    data_arguments: dict[str, str] = field(default_factory=dict)  # `bit_depth` and `damaged`
 
     @property
     def is_mixed(self) -> bool:
         return self.subsets == ["mixed"]
 
     def write(self, folder: Path, staging: Path) -> None:
-        text = json.dumps({"format": FORMAT, **vars(self)}, indent=1)
+        fields = {"format": FORMAT, **vars(self)}
+        if not self.data_arguments:  # so that earlier releases can still read the export
+            del fields["data_arguments"]
+        text = json.dumps(fields, indent=1)
         write_whole(folder / FILE, text.encode(), staging)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pytest_cvgl.errors import DataError, unknown_name
+from pytest_cvgl.lfs import refuse_lfs_pointer
 from pytest_cvgl.subsets import abbreviate
 
 Record = TypeVar("Record")
@@ -41,6 +42,7 @@ def for_split(choices: dict[str, Record], split: str) -> Record:
 
 
 def read_text(path: Path) -> str:
+    refuse_lfs_pointer(path, DataError)
     try:
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:

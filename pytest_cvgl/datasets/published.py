@@ -2,19 +2,33 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import lru_cache
 from os.path import commonpath
 from pathlib import Path
+from typing import Protocol
 
 from pytest_cvgl.datasets.export_manifest import Manifest, read_manifest
+from pytest_cvgl.datasets.finder import FileFinder, missing_files, spread
 from pytest_cvgl.datasets.index_files import not_found
-from pytest_cvgl.datasets.presence import FileFinder, missing_files
-from pytest_cvgl.datasets.records import Query
+from pytest_cvgl.datasets.likeness import Original, check_file
 from pytest_cvgl.errors import DataError
-from pytest_cvgl.images import read_bytes
+from pytest_cvgl.images import Decoding, Image, read_image
+from pytest_cvgl.images.reading import may_be_deep
 from pytest_cvgl.subsets import CATEGORIES, CLEAN, MIXED, Subset, abbreviate
 
 _CATEGORY = {name: category for category, names in CATEGORIES.items() for name in names}
+_FILES_SAMPLED = 5  # in each subset
+
+
+class CleanFile(Protocol):
+    """What a corrupted set needs to know of a `Query`."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def path(self) -> Path: ...
+    @property
+    def decoding(self) -> Decoding: ...
 
 
 @dataclass(frozen=True)
@@ -40,29 +54,57 @@ class PublishedSet:
         category = _CATEGORY.get(subset.corruption, "extra")
         return self.root / f"severity-{subset.severity}" / category / subset.corruption
 
-    def file(self, query: Query, subset: Subset) -> Path:
+    def file(self, query: CleanFile, subset: Subset) -> Path:
         expected = self.folder(subset) / self.names[query.id]
-        return self._finder.find(expected) or expected
+        return expected if expected.is_file() else self._finder.find(expected) or expected
 
-    def check(self, wanted: Sequence[tuple[Subset, Sequence[Query]]]) -> None:
+    def read(self, query: CleanFile, subset: Subset, clean: Image) -> Image:
+        """Read a query's corrupted file, which must have the size of `clean` and differ from it."""
+        path = self.file(query, subset)
+        image = read_image(path, query.decoding)
+        check_file(path, image, clean, subset)
+        return image
+
+    def check(self, wanted: Sequence[tuple[Subset, Sequence[CleanFile]]]) -> None:
+        """Before any scoring, look for every file and compare a few with the clean images."""
         if self.is_mixed and any(subset != MIXED for subset, _ in wanted):
             raise DataError(
                 f"{self.root} is a -C-ALL set, with one corrupted image for each query. "
                 "Score it with --cvgl-subsets=mixed."
             )
-        missing = []
+        finder, missing = FileFinder(), []
         for subset, queries in wanted:
             folder = self.folder(subset)
             paths = (folder / self.names[query.id] for query in queries)
-            missing += [path for path in paths if not self._finder.find(path)]
+            missing += [path for path in paths if not finder.find(path)]
         if missing:
             total = sum(len(queries) for _, queries in wanted)
             mend = "Run cvgl export again" if self.manifest else "Unpack the download again"
             advice = f"{mend}, or narrow --cvgl-subsets to what you have."
             raise missing_files(missing, total, advice)
+        self.check_samples(wanted)
+
+    def check_samples(self, wanted: Sequence[tuple[Subset, Sequence[CleanFile]]]) -> None:
+        """Refuse a subset if most of a sample is clean. One draw alone may change very little."""
+
+        @lru_cache(_FILES_SAMPLED)  # most subsets draw the same queries
+        def original(path: Path, decoding: Decoding) -> Original:
+            return Original(read_image(path, decoding))
+
+        for subset, queries in wanted:
+            sample, copies = spread(queries, _FILES_SAMPLED), []
+            for query in sample:
+                path, clean = self.file(query, subset), original(query.path, query.decoding)
+                if clean.is_copied_in(path, query.decoding, subset):
+                    copies.append(path.name)
+            if len(copies) > len(sample) / 2:
+                raise DataError(
+                    f"{self.folder(subset)} holds the clean images, copied or saved again, such as "
+                    f"{copies[0]}. Point corrupted= at corrupted files, or drop it."
+                )
 
 
-def file_names(queries: Sequence[Query]) -> dict[str, str]:
+def file_names(queries: Sequence[CleanFile]) -> dict[str, str]:
     """The clean files' own names, with as many of their folders as tell them apart."""
     names = {query.id: query.path.name for query in queries}
     if len({name.casefold() for name in names.values()}) < len(queries):
@@ -74,7 +116,7 @@ def file_names(queries: Sequence[Query]) -> dict[str, str]:
     return names
 
 
-def open_published(root: Path, queries: Sequence[Query]) -> PublishedSet:
+def open_published(root: Path, queries: Sequence[CleanFile]) -> PublishedSet:
     names = file_names(queries)
     if root.is_dir() and (root / root.name).is_dir():  # unpacked into a folder of its own name
         root /= root.name
@@ -84,18 +126,19 @@ def open_published(root: Path, queries: Sequence[Query]) -> PublishedSet:
         return PublishedSet(root, False, names)
     finder = FileFinder()
     advice = "Point corrupted= at a folder such as CVUSA-C or CVUSA-C-ALL."
-    found = ((query, finder.find(root / names[query.id])) for query in queries)
-    sample = list(islice(((query.path, path) for query, path in found if path), 3))
-    if not sample:
+    present = [query for query in queries if finder.find(root / names[query.id])]
+    if not present:
         raise not_found(root, ["severity-1", queries[0].path.name], advice)
-    if root.name == "clean" or all(read_bytes(clean) == read_bytes(path) for clean, path in sample):
+    if root.name == "clean":
         raise DataError(f"{root} holds the clean images. {advice}")
     if root.match("severity-[1-5]/*/*"):
         raise DataError(f"{root} is one subset. {advice}")
-    return PublishedSet(root, True, names)
+    mixed = PublishedSet(root, True, names)
+    mixed.check_samples([(MIXED, present)])
+    return mixed
 
 
-def _exported(root: Path, queries: Sequence[Query], manifest: Manifest) -> PublishedSet:
+def _exported(root: Path, queries: Sequence[CleanFile], manifest: Manifest) -> PublishedSet:
     sizes = {key: image["source_bytes"] for key, image in manifest.images.items()}
     if others := [
         query.id for query in queries if sizes.get(query.id) != query.path.stat().st_size
@@ -104,5 +147,20 @@ def _exported(root: Path, queries: Sequence[Query], manifest: Manifest) -> Publi
             f"{root} was not exported from these ground images: {abbreviate(others, 2)}. It is of "
             f"{manifest.dataset}; give that data, or export this."
         )
+    _check_decoding(root, queries, manifest)
     names = {key: image["file"] for key, image in manifest.images.items()}
     return PublishedSet(root, manifest.is_mixed, names, manifest)
+
+
+def _check_decoding(root: Path, queries: Sequence[CleanFile], manifest: Manifest) -> None:
+    """The clean images must be read as the export read them, or the scores would not compare."""
+    theirs, ours = manifest.data_arguments, queries[0].decoding.arguments
+    if "damaged" in theirs and "damaged" not in ours:
+        raise DataError(
+            f"{root} was exported with damaged=read. Give that data argument here too, so that "
+            "the results record it."
+        )
+    depth = theirs.get("bit_depth")
+    if depth != ours.get("bit_depth") and any(may_be_deep(query.path) for query in queries):
+        how = f"with bit_depth={depth}" if depth else "without bit_depth="
+        raise DataError(f"{root} was exported {how}. Score it in the same way, or export again.")

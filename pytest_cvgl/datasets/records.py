@@ -4,14 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from pytest_cvgl.datasets.published import PublishedSet
 from pytest_cvgl.geometry import Point
-from pytest_cvgl.images import Image, read_image
+from pytest_cvgl.images import Decoding, Image, read_image
 from pytest_cvgl.tasks import RETRIEVAL
-
-if TYPE_CHECKING:
-    from pytest_cvgl.datasets.published import PublishedSet
 
 
 class Tile(NamedTuple):
@@ -23,9 +21,10 @@ class Tile(NamedTuple):
     metres_per_pixel: float | None = None
     size: tuple[int, int] | None = None  # the width and height that positions in it assume
     cut: Callable[[], Image] | None = None  # makes its pixels, where `path` is a larger map
+    decoding: Decoding = Decoding()  # set by `open_dataset`
 
     def read(self) -> Image:
-        return self.cut() if self.cut else read_image(self.path)
+        return self.cut() if self.cut else read_image(self.path, self.decoding)
 
 
 class Position(NamedTuple):
@@ -48,9 +47,10 @@ class Query(NamedTuple):
     overlapping: tuple[str, ...] = ()  # other tiles that cover it, for `hit_rate`
     nearby: tuple[str, ...] = ()  # tiles that `near_recall@K` accepts
     extra: Mapping[str, str] = {}
+    decoding: Decoding = Decoding()  # set by `open_dataset`
 
     def read(self) -> Image:
-        return read_image(self.path)
+        return read_image(self.path, self.decoding)
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Dataset:
     split: str = "test"
     skipped_files: int = 0
     frost: Sequence[Image] | None = field(default=None, repr=False)
-    published: "PublishedSet | None" = None
+    published: PublishedSet | None = None
 
     @cached_property
     def tile_index(self) -> dict[str, int]:

@@ -1,8 +1,8 @@
 """Oxford RobotCar with Xia et al.'s splits: localization in patches cut from one large map."""
 
 import math
-import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -14,7 +14,10 @@ from filelock import FileLock
 from pytest_cvgl.datasets.index_files import for_split, locate, parse_lines
 from pytest_cvgl.datasets.records import Dataset, Position, Query, Tile
 from pytest_cvgl.errors import DataError
-from pytest_cvgl.images import Image, read_bytes
+from pytest_cvgl.images import Decoding, Image, read_bytes
+from pytest_cvgl.images.reading import decode_with_opencv
+from pytest_cvgl.images.samples import to_eight_bits
+from pytest_cvgl.lfs import refuse_lfs_pointer
 from pytest_cvgl.storage import cache_folder, digest, replacing
 from pytest_cvgl.tasks import LOCALIZATION
 
@@ -32,7 +35,9 @@ SPLITS = {
 ADVICE = "Point at the folder that holds the traversals, Oxford_split/ and satellite_map_new.png."
 
 
-def read(path: Path, split: str, up: Literal["heading", "north"] = "heading") -> Dataset:
+def read(
+    path: Path, split: str, decoding: Decoding, up: Literal["heading", "north"] = "heading"
+) -> Dataset:
     index_names, yaw_name, official = for_split(SPLITS, split)
 
     def split_file(name: str) -> Path:
@@ -43,7 +48,7 @@ def read(path: Path, split: str, up: Literal["heading", "north"] = "heading") ->
         frame for name in index_names for frame in parse_lines(split_file(name), _parse, expected)
     ]
     turns = _headings(split_file(yaw_name), len(frames)) if up == "heading" else [0.0] * len(frames)
-    city_map = CityMap(locate(path, ["satellite_map_new.png"], ADVICE))
+    city_map = CityMap(locate(path, ["satellite_map_new.png"], ADVICE), decoding)
 
     queries, patches = [], []
     for (name, column, row), turn in zip(frames, turns, strict=True):
@@ -69,6 +74,7 @@ def _parse(line: str) -> tuple[str, int, int]:
 
 def _headings(path: Path, count: int) -> Sequence[float]:
     """Degrees clockwise from north."""
+    refuse_lfs_pointer(path, DataError)
     try:
         yaw = np.load(path).ravel()
     except (OSError, ValueError, EOFError) as error:
@@ -88,16 +94,15 @@ def _turned(x: float, y: float, degrees: float) -> tuple[float, float]:
     return centre + float(offset.real), centre + float(offset.imag)
 
 
+@dataclass(frozen=True)
 class CityMap:
     """A gigabyte of pixels: decoded once for each machine, then mapped from the cache."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._pixels: Image | None = None
-        self._lock = threading.Lock()
+    path: Path
+    decoding: Decoding
 
     def patch(self, left: int, top: int, degrees: float) -> Image:
-        pixels = self._load()
+        pixels = np.load(self._decoded(), mmap_mode="r")
         first_column, first_row = max(left - TURNING_MARGIN, 0), max(top - TURNING_MARGIN, 0)
         reach = PATCH_SIDE + TURNING_MARGIN
         around = np.ascontiguousarray(pixels[first_row : top + reach, first_column : left + reach])
@@ -106,31 +111,27 @@ class CityMap:
         turn[:, 2] -= shift
         return cv2.warpAffine(around, turn, (PATCH_SIDE, PATCH_SIDE))
 
-    def _load(self) -> Image:
-        with self._lock:
-            if self._pixels is None:
-                self._pixels = np.load(self._decoded(), mmap_mode="r")
-            return self._pixels
-
     def _decoded(self) -> Path:
         status = self.path.stat()
         folder = cache_folder() / "robotcar" / digest(self.path.resolve())
-        decoded = folder / f"{status.st_size}-{status.st_mtime_ns}.npy"
+        version = f"{status.st_size}-{status.st_mtime_ns}"
+        decoded = folder / f"{version}-{self.decoding.bit_depth or 'own'}-bits.npy"
+        if decoded.exists():
+            return decoded
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / "lock"):
             if not decoded.exists():
-                for outdated in folder.glob("*.npy"):
+                for outdated in {*folder.glob("*.npy")} - {*folder.glob(f"{version}-*")}:
                     outdated.unlink()
                 with replacing(decoded) as temporary:
                     np.save(temporary, self._decode())
         return decoded
 
     def _decode(self) -> Image:
-        data = np.frombuffer(read_bytes(self.path), np.uint8)
-        pixels = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB) if data.size else None
-        if pixels is None or pixels.shape[1::-1] != MAP_SIZE:
+        samples = decode_with_opencv(read_bytes(self.path), self.path)
+        if samples.values.shape[1::-1] != MAP_SIZE:
             raise DataError(
                 f"{self.path} is not the whole {MAP_SIZE[0]}×{MAP_SIZE[1]} map that the "
                 "positions refer to. Restore it from the download."
             )
-        return pixels
+        return to_eight_bits(samples, self.decoding, self.path)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
 from pytest_cvgl.datasets.records import Query, Tile
 from pytest_cvgl.errors import DataError, OptionError
-from pytest_cvgl.images import Image, decode_image, decode_jpeg, encode_jpeg, read_bytes, read_image
+from pytest_cvgl.images import Image, decode_image, decode_jpeg, encode_jpeg, read_bytes
 from pytest_cvgl.meta import Meta
 from pytest_cvgl.scoring.plan import Plan
 from pytest_cvgl.storage import digest
@@ -58,7 +58,7 @@ class GroundImage:
             return decode_jpeg(self.jpeg(subset))
         if not published.is_mixed:
             subset = plan.actual_subset(subset, self._position)
-        return read_image(published.file(self._query, subset))
+        return published.read(self._query, subset, self._decoded())
 
     def _decoded(self) -> Image:
         with self._lock:
@@ -73,7 +73,7 @@ def image_seed(run_seed: int, query: Query, subset: Subset) -> int:
 
 def tile_picture(tile: Tile, *, hashed: bool = False) -> Picture:
     data = b"" if tile.cut else read_bytes(tile.path)
-    pixels = tile.cut() if tile.cut else decode_image(data, tile.path)
+    pixels = tile.cut() if tile.cut else decode_image(data, tile.path, tile.decoding)
     height, width, _ = pixels.shape
     meta = Meta(digest("aerial", tile.id), width, height, tile.metres_per_pixel)
     return Picture(pixels, meta, digest(data or pixels.tobytes()) if hashed else "")

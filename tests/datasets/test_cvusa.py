@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from pytest_cvgl import DataError, evaluate, open_dataset
+from pytest_cvgl import DataError, evaluate, on_earth, open_dataset
 from pytest_cvgl.reports.sentences import caveats
 from support.adapters import Pixels
 from support.layouts import save_text, touch, write_cvusa
@@ -118,6 +118,23 @@ def test_coordinates_give_the_retrieved_tiles_error(root):
     degree = 111_195.0  # metres, on a sphere of radius 6,371,004 m
     assert clean["median_error"] == pytest.approx(0.0001 * degree, abs=0.002)
     assert clean["mean_error"] == pytest.approx((5 * 0.0001 + 1.9999) * degree / 6, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["{};0.5;1;1;90", "{}\t0.5\t1\t1\t90", '"{}", "0.5", 1, 1, 90,,', "{};0,5;1;1;90\r\n"],
+)
+def test_coordinates_take_the_delimiters_of_the_split_file(root, line):
+    save_text(root / "all.csv", "\n".join(line.format(n) for n in range(1, 7)))
+    assert open_dataset("cvusa", root).tile("0000004").point == on_earth(4, 0.5)
+
+
+def test_a_header_cannot_shift_the_coordinates(root):
+    index = root / "splits/val-19zl.csv"
+    save_text(index, index.read_text().partition("\n")[2])  # no query needs the first line
+    save_text(root / "all.csv", "a,b,c,d,e\n" + "1,1,1,1,90\n" * 6)
+    with pytest.raises(DataError, match="line 1: expected five numbers"):
+        open_dataset("cvusa", root)
 
 
 def test_the_real_index(reference_dir, tmp_path):

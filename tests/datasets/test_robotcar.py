@@ -1,3 +1,5 @@
+import pickle
+
 import cv2
 import numpy as np
 import pytest
@@ -54,6 +56,22 @@ def test_the_map_is_decoded_once_for_each_machine(root, monkeypatch):
     for _ in range(2):
         evaluate(CentreGuess(), open_dataset("robotcar", root), "fog")
     assert len(calls) == 1
+
+
+def test_a_dataset_in_use_can_be_sent_to_another_process(root):
+    dataset = open_dataset("robotcar", root)
+    patch = dataset.gallery[1].read()
+    sent = pickle.dumps(dataset)
+    assert len(sent) < 10_000
+    assert np.array_equal(pickle.loads(sent).gallery[1].read(), patch)
+
+
+def test_the_map_obeys_the_bit_depth(root):
+    patch, path = open_dataset("robotcar", root).gallery[1].read(), root / "satellite_map_new.png"
+    cv2.imwrite(str(path), cv2.imread(str(path)).astype(np.uint16) * 16)
+    assert np.array_equal(open_dataset("robotcar", root, bit_depth=12).gallery[1].read(), patch)
+    with pytest.raises(DataError, match="bit_depth=12"):
+        open_dataset("robotcar", root).gallery[1].read()
 
 
 def test_a_scaled_map_and_unmatched_headings_are_refused(root):
