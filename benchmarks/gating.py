@@ -14,9 +14,8 @@ from simulated import SIZES, SUBSETS, difficulties, retrained, retriever, stoppe
 from pytest_cvgl import Results, on_earth, save_results
 from pytest_cvgl.gates.assembly import assemble_gates
 from pytest_cvgl.gates.verdicts import judge
-from pytest_cvgl.results.metrics import to_centimetres
-from pytest_cvgl.results.table import Truth
 from pytest_cvgl.subsets import CLEAN, Subset
+from pytest_cvgl.tasks.outcomes import Truth, to_centimetres
 
 QUERIES = SIZES["CVUSA"]
 

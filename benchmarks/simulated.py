@@ -16,10 +16,9 @@ from pytest_cvgl import Results
 from pytest_cvgl.gates.early_stopping import next_clean_round, next_round
 from pytest_cvgl.gates.gate import Gate
 from pytest_cvgl.reports.published_recall import PUBLISHED_RECALL
-from pytest_cvgl.results.metrics import to_centimetres
-from pytest_cvgl.results.table import Truth
 from pytest_cvgl.scoring.plan import BLOCK
 from pytest_cvgl.subsets import BENCHMARK, CLEAN
+from pytest_cvgl.tasks.outcomes import Truth, to_centimetres
 
 SIZES = {"RobotCar": 5_089, "CVUSA": 8_884, "VIGOR": 52_605}
 SUBSETS = (CLEAN, *BENCHMARK)

@@ -6,7 +6,6 @@ import torch
 
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.lookup import find, registered
-from pytest_cvgl.tasks import LOCALIZATION, RETRIEVAL
 
 
 class Model(torch.nn.Module):
@@ -65,8 +64,8 @@ class LocalizationModel(Model):
 
 
 _ROLES: dict[str, tuple[type[Model], tuple[str, ...]]] = {
-    RETRIEVAL: (RetrievalModel, ("encode_ground", "encode_aerial")),
-    LOCALIZATION: (LocalizationModel, ("localize",)),
+    "retrieval": (RetrievalModel, ("encode_ground", "encode_aerial")),
+    "localization": (LocalizationModel, ("localize",)),
 }
 
 

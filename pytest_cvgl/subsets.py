@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from pytest_cvgl.errors import OptionError, unknown_name
 from pytest_cvgl.lookup import registered
-from pytest_cvgl.tasks import TASKS
 
 CATEGORIES = {
     "weather": ("snow", "frost", "fog", "brightness", "spatter"),
@@ -20,7 +19,11 @@ SEVERITIES = (1, 2, 3, 4, 5)
 
 
 class Subset(NamedTuple):
-    """One corruption at one severity. `clean` and `mixed` have severity 0."""
+    """One corruption at one severity, applied to every query: the unit that a run scores.
+
+    A subset is only a name, such as `fog-3`. Its images are made when they are needed, from the
+    seed and the clean images. `clean` and `mixed` have severity 0.
+    """
 
     corruption: str
     severity: int = 0
@@ -74,6 +77,7 @@ SELECTOR_HINT = (
     "a severity (severity-5), all, mixed or clean."
 )
 SCOPE_WORDS = ("mean", "selected", "each")
+_OTHER_WORDS = ("severity", "retrieval", "localization")  # that a gate may start with
 
 
 def selectors(own: Iterable[str] = ()) -> dict[str, tuple[Subset, ...]]:
@@ -114,7 +118,7 @@ def is_built_in(subset: Subset) -> bool:
 
 def check_own_name(name: str) -> None:
     """It becomes a word of gates and the name of a folder."""
-    if name in (*SELECTORS, *SCOPE_WORDS, *TASKS, "severity"):
+    if name in (*SELECTORS, *SCOPE_WORDS, *_OTHER_WORDS):
         raise OptionError(f"{name!r} already has a meaning. Give your corruption another name.")
     if not re.fullmatch(r"\w[\w-]*", name) or split_word(name).severity:
         raise OptionError(f"{name!r} cannot name a corruption. Use a function with a plain name.")

@@ -15,7 +15,6 @@ from pytest_cvgl.datasets.index_files import locate, read_text
 from pytest_cvgl.datasets.records import Dataset, Position, Query, Tile
 from pytest_cvgl.errors import DataError
 from pytest_cvgl.geometry import Point, on_earth
-from pytest_cvgl.tasks import RETRIEVAL, TASKS
 
 COLUMNS = (
     *("ground", "aerial", "x", "y", "metres_per_pixel", "group", "split"),
@@ -102,7 +101,7 @@ def read(path: Path, split: str) -> Dataset:
     positions = [position for query in queries for position in query.positions]
     if positions and all(max(abs(at.x), abs(at.y)) <= 1 for at in positions):
         raise DataError(f"{path}: x and y look like fractions. Give pixels from the top left.")
-    tasks = TASKS if positions else (RETRIEVAL,)
+    tasks = ("retrieval", "localization") if positions else ("retrieval",)
     return Dataset(queries, list(gallery.values()), tasks)
 
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from pytest_cvgl.datasets.published import PublishedSet
 from pytest_cvgl.geometry import Point
 from pytest_cvgl.images import Decoding, Image, read_image
-from pytest_cvgl.tasks import RETRIEVAL
 
 
 class Tile(NamedTuple):
@@ -59,7 +58,7 @@ class Dataset:
 
     queries: Sequence[Query] = field(repr=False)
     gallery: Sequence[Tile] = field(repr=False)
-    tasks: tuple[str, ...] = (RETRIEVAL,)
+    tasks: tuple[str, ...] = ("retrieval",)
     protocol: Mapping[str, str] = field(default_factory=dict)  # choices that change the scores
     official_queries: int | None = None
     synthetic: bool = False

@@ -19,7 +19,6 @@ from pytest_cvgl.images.reading import decode_with_opencv
 from pytest_cvgl.images.samples import to_eight_bits
 from pytest_cvgl.lfs import refuse_lfs_pointer
 from pytest_cvgl.storage import cache_folder, digest, replacing
-from pytest_cvgl.tasks import LOCALIZATION
 
 METRES_PER_PIXEL = 0.0924
 PATCH_SIDE = 800
@@ -58,7 +57,7 @@ def read(
         patches.append(Tile(name, city_map.path, metres_per_pixel=METRES_PER_PIXEL, cut=cut))
         traversal, positions = name.partition("/")[0], (Position(name, x, y),)
         queries.append(Query(name, path / name, name, group=traversal, positions=positions))
-    return Dataset(queries, patches, (LOCALIZATION,), {"up": up}, official)
+    return Dataset(queries, patches, ("localization",), {"up": up}, official)
 
 
 def _parse(line: str) -> tuple[str, int, int]:

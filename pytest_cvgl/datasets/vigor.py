@@ -11,7 +11,6 @@ from pytest_cvgl.datasets.index_files import for_split, locate, not_found, parse
 from pytest_cvgl.datasets.records import Dataset, Position, Query, Tile
 from pytest_cvgl.errors import DataError, OptionError, unknown_name
 from pytest_cvgl.geometry import Point, on_earth
-from pytest_cvgl.tasks import TASKS
 
 Labels: TypeAlias = Literal["original", "corrected"]
 Pairs: TypeAlias = Literal["positives", "pos+semi-pos"]
@@ -74,7 +73,8 @@ def _read(
         gallery += city.tiles(locate(path, tile_lists, ADVICE))
         queries += city.queries(labelled)
     protocol = {"labels": labels, "cities": ",".join(chosen), "pairs": pairs}
-    return Dataset(queries, gallery, TASKS, protocol, sum(official[city] for city in chosen))
+    tasks = "retrieval", "localization"
+    return Dataset(queries, gallery, tasks, protocol, sum(official[city] for city in chosen))
 
 
 read_same_area = partial(_read, SAME_AREA)

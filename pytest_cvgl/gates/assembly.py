@@ -5,16 +5,12 @@ from dataclasses import replace
 from fractions import Fraction
 
 from pytest_cvgl.gates.gate import Gate, parse_gate
-from pytest_cvgl.results.metrics import METRICS, Metric
 from pytest_cvgl.results.summary import average_of
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, Subset
-from pytest_cvgl.tasks import LOCALIZATION, RETRIEVAL
+from pytest_cvgl.tasks import TASKS
+from pytest_cvgl.tasks.metric import Metric
 
-COMPARED = {
-    RETRIEVAL: (METRICS["recall@1"],),
-    LOCALIZATION: (METRICS["median_error"], METRICS["within@5m"]),
-}
 # Both are divided among a run's cases. They are half of the promised 1%, because the tests are
 # nearly tight and inconclusive drops add false alarms of their own.
 SIGNIFICANCE = 0.005
@@ -29,7 +25,7 @@ def assemble_gates(texts: Iterable[str], results: Results, baseline: Results | N
         gates += [
             gate
             for task in results.tasks
-            for metric in COMPARED[task]
+            for metric in TASKS[task].compared
             for gate in default_gates(results, baseline, task, metric, gates)
         ]
     return with_shared_risks(gates)
@@ -46,7 +42,7 @@ def with_shared_risks(gates: Sequence[Gate]) -> list[Gate]:
 
 def default_tolerance(metric: Metric) -> Fraction:
     """One point of a share, or 5% of the baseline's error."""
-    return Fraction(5 if metric.in_metres else 1, 100)
+    return Fraction(5 if metric.is_error else 1, 100)
 
 
 def default_gates(
@@ -77,7 +73,7 @@ def default_gates(
             "<=",
             limit,
             baseline,
-            metric.in_metres,
+            metric.is_error,
         )
 
     by_tolerance: dict[tuple[bool, Fraction], list[Subset]] = {}
@@ -103,7 +99,7 @@ def _proportion(gate: Gate, subset: Subset) -> Fraction:
         return gate.limit
     assert gate.baseline is not None
     before = gate.baseline.figure(gate.task, gate.metric, [subset])
-    return gate.limit / max(before, Fraction(1, 1000))
+    return gate.limit / max(before, Fraction(1, gate.metric.unit.stored))
 
 
 def _scope_name(subsets: Sequence[Subset], corrupted: Sequence[Subset]) -> str:

@@ -12,15 +12,16 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from pytest_cvgl.errors import NotMeasuredError, OptionError
-from pytest_cvgl.gates.assembly import COMPARED, default_tolerance, with_shared_risks
+from pytest_cvgl.gates.assembly import default_tolerance, with_shared_risks
 from pytest_cvgl.gates.baseline import aligned_baseline
 from pytest_cvgl.gates.gate import Gate, checked, parse_scope
 from pytest_cvgl.gates.guessing import no_better_than_guessing
 from pytest_cvgl.gates.verdicts import judge
 from pytest_cvgl.results.file import load_results
-from pytest_cvgl.results.metrics import Metric, recall, within
 from pytest_cvgl.results.summary import average_of
 from pytest_cvgl.results.table import Results, Score
+from pytest_cvgl.tasks import TASKS
+from pytest_cvgl.tasks.metric import Metric, recall, within
 
 __tracebackhide__ = True
 
@@ -104,7 +105,7 @@ def assert_no_regression(
         compared = [results.resolve(metric, task)]
     else:
         compared = [
-            (own, default) for own in results.tasks_meant(task) for default in COMPARED[own]
+            (own, default) for own in results.tasks_meant(task) for default in TASKS[own].compared
         ]
     scopes = [scope]
     if isinstance(scored, Results) and subsets is None:
@@ -116,7 +117,7 @@ def assert_no_regression(
         text = f"{scope}: drop({metric}) <= {float(100 * limit):g}%"
         each, chosen = parse_scope(scope, results)
         return Gate(
-            text, task, scope, chosen, each, group, metric, "<=", limit, aligned, metric.in_metres
+            text, task, scope, chosen, each, group, metric, "<=", limit, aligned, metric.is_error
         )
 
     gates = [gate(scope, *pair) for pair in compared for scope in scopes]

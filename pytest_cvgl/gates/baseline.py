@@ -7,23 +7,11 @@ import numpy as np
 
 from pytest_cvgl.errors import DataError
 from pytest_cvgl.gates.guessing import no_better_than_guessing
-from pytest_cvgl.results.metrics import Column, Outcomes
+from pytest_cvgl.results.provenance import Match, differences, edited_corruptions
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import BENCHMARK, MIXED, Subset, abbreviate, subset_named
+from pytest_cvgl.tasks.outcomes import Column, Outcomes
 
-MUST_MATCH = {
-    "dataset": "dataset",
-    "split": "split",
-    "synthetic": "synthetic",
-    "dataset_protocol": "dataset protocol",
-    "protocol_version": "corruption protocol version",
-    "corruptions": "source of corrupted images",
-    "seed": "seed",
-    "gallery_size": "gallery size",
-    "gallery_files": "gallery (a hash of its names and file sizes)",
-    "gallery_content": "gallery (a hash of its files)",
-}
-_FROST = {"frost": "source of frost", "frost_content": "frost photographs (a hash)"}
 _ADVICE = "Make a baseline with this run's settings, from a model that you trust."
 
 
@@ -48,27 +36,20 @@ def aligned_baseline(baseline: Results, run: Results) -> Results:
 
 
 def check_same_benchmark(baseline: Results, run: Results) -> None:
+    """Compare what the run knows so far. It learns more as it builds the model and the gallery."""
+    theirs, ours = baseline.provenance, run.provenance
     has_frost = any(subset.corruption in ("frost", "mixed") for subset in run.subsets)
-    for key, name in (MUST_MATCH | _FROST if has_frost else MUST_MATCH).items():
-        theirs, ours = baseline.provenance.get(key), run.provenance.get(key)
-        if theirs != ours and None not in (theirs, ours):
-            raise _refusal(f"differs in its {name}: {_shown(theirs)} there, {_shown(ours)} here")
-    if any(results.provenance.get("batch_dependent") for results in (baseline, run)):
-        theirs, ours = (results.provenance["batch_size"] for results in (baseline, run))
-        if theirs != ours:
-            raise _refusal(
-                f"has the batch size {theirs} and this run has {ours}, which changes the scores "
-                "of a batch-dependent model"
-            )
-    for name in drifted_corruptions(baseline, run):
-        if name in run.provenance.get("own_corruptions", ()):
-            raise _refusal(f"was scored on another version of your corruption {name}")
-
-
-def drifted_corruptions(baseline: Results, run: Results) -> list[str]:
-    """Those whose probe image came out otherwise, as after an upgrade of OpenCV or libjpeg."""
-    theirs, ours = (results.provenance.get("probe_pixels", {}) for results in (baseline, run))
-    return [name for name, pixels in ours.items() if theirs.get(name, pixels) != pixels]
+    occasion = Match.BASELINE | Match.FROST if has_frost else Match.BASELINE
+    for name, there, here in differences(theirs, ours, occasion):
+        raise _refusal(f"differs in its {name}: {_shown(there)} there, {_shown(here)} here")
+    depends_on_the_batch = theirs.get("batch_dependent") or ours.get("batch_dependent")
+    if depends_on_the_batch and theirs["batch_size"] != ours["batch_size"]:
+        raise _refusal(
+            f"has the batch size {theirs['batch_size']} and this run has {ours['batch_size']}, "
+            "which changes the scores of a batch-dependent model"
+        )
+    for name in edited_corruptions(theirs, ours):
+        raise _refusal(f"was scored on another version of your corruption {name}")
 
 
 def _check_soundness(baseline: Results, run: Results) -> None:

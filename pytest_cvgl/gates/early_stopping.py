@@ -11,13 +11,11 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from pytest_cvgl.gates.gate import Gate
-from pytest_cvgl.gates.guessing import chance_of_guessing
 from pytest_cvgl.gates.regression import Comparison
 from pytest_cvgl.results.intervals import Floats
-from pytest_cvgl.results.metrics import MILLIMETRES
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, Subset
-from pytest_cvgl.tasks import RETRIEVAL
+from pytest_cvgl.tasks import TASKS
 
 FIRST_ROUND = 64
 GROWTH = 1.2
@@ -62,13 +60,13 @@ def next_round(
 
 
 def next_clean_round(results: Results) -> dict[Subset, int]:
-    """Until it is clear whether the model is guessing."""
+    """Ask for more clean queries until it is clear whether the model is guessing."""
     count, total = results.count(CLEAN), len(results.truth.ids)
     if count == total or CLEAN in results.failures:
         return {}
-    if results.tasks != (RETRIEVAL,):  # a localizer's mean error counts, which no sample bounds
+    if not all(TASKS[task].sample_can_clear_guessing for task in results.tasks):
         return {CLEAN: total}
-    if count and chance_of_guessing(results, RETRIEVAL) <= _SURELY_NOT_GUESSING:
+    if count and all(results.guess(task).chance <= _SURELY_NOT_GUESSING for task in results.tasks):
         return {}
     return {CLEAN: min(total, max(FIRST_ROUND, 2 * count))}
 
@@ -90,7 +88,8 @@ def decide(gate: Gate, case: str, results: Results) -> bool | None:
     limit = float(gate.limit)
     hits = np.mean([columns[subset][:count].mean(axis=1) for subset in subsets], axis=0)
     if not metric.is_rce:
-        return _side_of(limit, hits, (0, 1), total, gate.risk)
+        is_above = _side_of(limit, hits, (0, 1), total, gate.risk)
+        return None if is_above is None else is_above == metric.higher_is_better
     clean = columns[CLEAN][:count].mean(axis=1)
     if not clean.any():
         return None
@@ -148,7 +147,7 @@ def _decide_quantile(
 
         def bound(share: float, method: str, look: int = look) -> float:
             ends = [np.quantile(column[:look], share, method=method) for column in columns]  # type: ignore[call-overload]
-            return float(np.mean(ends)) / MILLIMETRES
+            return float(np.mean(ends)) / gate.metric.unit.stored
 
         if shares[1] < 1 and bound(shares[1], "higher") < passes_below:
             return True

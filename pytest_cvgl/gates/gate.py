@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from pytest_cvgl.errors import NotMeasuredError, OptionError, unknown_name
-from pytest_cvgl.results.metrics import Metric
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, SCOPE_WORDS, SELECTOR_HINT, SELECTORS, Subset, selectors
 from pytest_cvgl.tasks import TASKS
+from pytest_cvgl.tasks.metric import SHARE, UNITS, Metric
 
 OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 SYNTAX = "Write [TASK] SCOPE [in GROUP]: METRIC OP LIMIT, as in 'clean: recall@1 >= 90%'."
@@ -19,11 +19,20 @@ _GATE = re.compile(
     r"(?P<scope>[^:]+?)(?:\s+in\s+(?P<group>.+?))?\s*:"
     r"(?P<metric>[^:<>=!]+)(?P<op>[<>=!]+)\s*(?P<limit>.+)"
 )
-_LIMIT = re.compile(r"(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:e-?\d\d?)?)\s*(?P<unit>%|m|)")
+_UNITS = {unit.symbol: unit for unit in UNITS}
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e-?\d\d?)?"
+_LIMIT = re.compile(rf"(?P<number>{_NUMBER})\s*(?P<unit>{'|'.join(_UNITS)}|)")
 
 
 @dataclass(frozen=True)
 class Gate:
+    """A limit that one metric must meet, on some subsets of a run.
+
+    A gate is parsed from its text before any scoring, against blank results, so that a mistake is
+    refused at once. It never changes afterwards. It has one *case* for each subset that it judges
+    alone, or a single case for their mean, and `judge` gives each case a `Verdict`.
+    """
+
     text: str
     task: str
     scope: str
@@ -112,17 +121,18 @@ def parse_scope(scope: str, results: Results) -> tuple[bool, tuple[Subset, ...]]
 
 def _parse_limit(text: str, metric: Metric, is_drop: bool) -> tuple[Fraction, bool]:
     """The limit, and whether it is a share of the baseline's error."""
-    parts = _LIMIT.fullmatch(text)
+    parts, own = _LIMIT.fullmatch(text), metric.unit.symbol
     if not parts:
-        example = "5" if metric.in_metres else "0.25 or 25%"
+        example = "5" if metric.is_error else "0.25 or 25%"
         raise OptionError(f"The limit {text!r} is not one number. Write it like {example}.")
-    unit = parts["unit"]
-    if metric.in_metres and is_drop:
-        if not unit:
-            raise OptionError("Give the unit: 5% of the baseline's error, or 0.5m.")
-    elif unit == ("%" if metric.in_metres else "m"):
-        raise OptionError(f"{metric} is {'in metres' if metric.in_metres else 'not in metres'}.")
-    return Fraction(parts["number"]) / (100 if unit == "%" else 1), metric.in_metres and unit == "%"
+    symbol, may_be_proportional = parts["unit"], metric.is_error and is_drop
+    if may_be_proportional and not symbol:
+        raise OptionError(f"Give the unit: 5% of the baseline's error, or 0.5{own}.")
+    proportional = may_be_proportional and symbol == SHARE.symbol
+    if symbol not in ("", own) and not proportional:
+        is_in = f"in {metric.unit.name}" if metric.is_error else f"not in {_UNITS[symbol].name}"
+        raise OptionError(f"{metric} is {is_in}.")
+    return Fraction(parts["number"]) / (100 if symbol == SHARE.symbol else 1), proportional
 
 
 def checked(gate: Gate, results: Results) -> Gate:
@@ -134,19 +144,19 @@ def checked(gate: Gate, results: Results) -> Gate:
     if gate.baseline and metric.is_rce:
         raise OptionError("Compare a share or an error with the baseline, as in drop(recall@1).")
     name = f"drop({metric})" if gate.baseline else str(metric)
-    higher_is_better = metric.is_share and not gate.baseline
+    higher_is_better = metric.higher_is_better and not gate.baseline
     if gate.op.startswith(">") != higher_is_better:
         better, op = ("higher", ">=") if higher_is_better else ("lower", "<=")
         raise OptionError(
             f"A {better} {name} is better, so {gate.op} would pass a broken model. Write {op}."
         )
-    if not metric.in_metres and abs(limit) > 1:
+    if not metric.is_error and abs(limit) > 1:
         raise OptionError(
             f"{name} is a fraction, so a limit of {float(limit):g} could never fail or never "
             f"pass. Write {float(limit / 100):g} or {float(limit):g}%."
         )
     best, worst = (
-        (1, 0) if higher_is_better else (-metric.is_rce, math.inf if metric.in_metres else 1)
+        (1, 0) if higher_is_better else (-metric.is_rce, math.inf if metric.is_error else 1)
     )
     if gate.allows(worst) or not gate.allows(best):
         outcome = "fail" if gate.allows(worst) else "pass"

@@ -13,7 +13,6 @@ from scipy.special import ndtri
 from pytest_cvgl.gates.gate import Gate
 from pytest_cvgl.results.drops import Drop
 from pytest_cvgl.results.intervals import Interval
-from pytest_cvgl.results.metrics import Metric
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import Subset
 
@@ -75,8 +74,8 @@ class Comparison:
         """How far past the tolerance noise may excuse a drop. A sample gets no such excuse."""
         if not self.whole_split:
             return Fraction()
-        in_metres = self.gate.metric.in_metres
-        return _EXCUSABLE_SHARE_OF_ERROR * self.before if in_metres else _EXCUSABLE_POINTS
+        is_error = self.gate.metric.is_error
+        return _EXCUSABLE_SHARE_OF_ERROR * self.before if is_error else _EXCUSABLE_POINTS
 
     @property
     def finding(self) -> Finding:
@@ -115,7 +114,7 @@ class Comparison:
     def smallest_visible_drop(self) -> float:
         """The smallest true drop that the test would usually confirm. It may be infinite."""
         noise = self._z_needed * self._standard_error
-        if self.gate.metric.in_metres:
+        if self.gate.metric.is_error:
             return noise
         # A drop adds flips of its own, and so its own noise.
         own = self._z_needed**2 / self.count
@@ -132,7 +131,3 @@ class Comparison:
     @property
     def _z_needed(self) -> float:
         return float(ndtri(_POWER) - ndtri(self.gate.significance))
-
-
-def show_drop(metric: Metric, drop: Fraction | float) -> str:
-    return metric.show(drop) if metric.in_metres else f"{100 * float(drop):.2f} points"

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
 from pytest_cvgl.errors import NotMeasuredError
 from pytest_cvgl.gates.early_stopping import decide
 from pytest_cvgl.gates.gate import Gate
-from pytest_cvgl.gates.regression import Comparison, show_drop
+from pytest_cvgl.gates.regression import Comparison
 from pytest_cvgl.results.intervals import interval
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, Subset, abbreviate
@@ -25,7 +24,7 @@ class Verdict(NamedTuple):
     passed: bool
     measured: str | None  # for display; None if the gate could not be evaluated
     message: str  # empty if the case passed
-    excused: float | None = None  # a drop that passed only as noise: a fraction, or metres
+    excused: float | None = None  # a drop that passed only as noise: in the metric's unit
 
 
 class _Ruling(NamedTuple):
@@ -89,7 +88,7 @@ def _against_limit(gate: Gate, case: str, results: Results, early: bool | None) 
         low, high = map(metric.show, interval(results, gate.task, metric, subsets, gate.group))
         yield f"95% interval: {low} to {high} ({_sample(gate, subsets, results)})"
         if len(subsets) > 1:
-            worst = sorted(subsets, key=plain_value, reverse=plain.in_metres)[:3]
+            worst = sorted(subsets, key=plain_value, reverse=not plain.higher_is_better)[:3]
             yield "worst: " + ", ".join(f"{s} {plain.show(plain_value(s))}" for s in worst)
 
     passed = gate.allows(value) if early is None else early
@@ -98,7 +97,7 @@ def _against_limit(gate: Gate, case: str, results: Results, early: bool | None) 
 
 def _against_baseline(gate: Gate, case: str, results: Results, early: bool | None) -> _Ruling:
     subsets, metric = gate.cases()[case], gate.metric
-    comparison, show = Comparison(gate, subsets, results), partial(show_drop, metric)
+    comparison, show = Comparison(gate, subsets, results), metric.show_drop
     drop = comparison.drop.size
     finding = comparison.finding if early is None else None
 
@@ -132,7 +131,7 @@ def _drop_interval(comparison: Comparison) -> str:
     name = f"{1 - 2 * gate.significance:.{decimals}%} interval of the drop"
     if not all(map(math.isfinite, comparison.interval)):
         return f"{name}: unbounded"
-    low, high = (show_drop(gate.metric, end) for end in comparison.interval)
+    low, high = (gate.metric.show_drop(end) for end in comparison.interval)
     return f"{name}: {low} to {high}"
 
 
@@ -152,7 +151,7 @@ def _remedies(comparison: Comparison, case: str) -> Iterator[str]:
     elif gate.proportional and comparison.before:
         limit = f"{math.ceil(100 * drop / comparison.before)}%"
     else:
-        limit = f"{math.ceil(100 * drop) / 100:.2f}m"
+        limit = f"{math.ceil(100 * drop) / 100:.2f}{gate.metric.unit.symbol}"
     named = len(comparison.run.tasks) > 1 or gate.text.startswith(f"{gate.task} ")
     task = f"{gate.task} " if named else ""
     yield "Compare the models on more queries, or accept the drop with a wider tolerance:"

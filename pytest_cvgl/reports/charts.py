@@ -12,7 +12,6 @@ from pytest_cvgl.reports.paper import Row
 from pytest_cvgl.reports.tables import corruptions, failing_subsets, number, title
 from pytest_cvgl.results.drops import Drop
 from pytest_cvgl.results.intervals import interval
-from pytest_cvgl.results.metrics import HEADLINE, MILLIMETRES, RCE_BASE
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import (
     BENCHMARK_CORRUPTIONS,
@@ -23,6 +22,9 @@ from pytest_cvgl.subsets import (
     Subset,
     subsets_of,
 )
+from pytest_cvgl.tasks import TASKS
+from pytest_cvgl.tasks.metric import Metric
+from pytest_cvgl.tasks.outcomes import MILLIMETRES
 
 
 class Cell(NamedTuple):
@@ -46,7 +48,11 @@ class Chart(NamedTuple):
 
 
 def heat_map(judgement: Judgement, task: str) -> dict[str, list[Cell]]:
-    results, metric, failing = judgement.results, HEADLINE[task], failing_subsets(judgement, task)
+    results, metric, failing = (
+        judgement.results,
+        TASKS[task].headline,
+        failing_subsets(judgement, task),
+    )
 
     def cell(subset: Subset) -> Cell:
         if not results.count(subset):
@@ -56,14 +62,14 @@ def heat_map(judgement: Judgement, task: str) -> dict[str, list[Cell]]:
         text, detail = number(metric, value), f"{low} to {high}"
         if results.is_estimate(subset):
             text, detail = f"~{text}", f"{detail}, n={results.count(subset):,}"
-        return Cell(text, detail, _harm(clean, value, metric.in_metres), str(subset) in failing)
+        return Cell(text, detail, _harm(clean, value, metric), str(subset) in failing)
 
     return {name: list(map(cell, subsets_of(name))) for name in corruptions(results)}
 
 
 def change_map(results: Results, task: str) -> dict[str, list[Cell]]:
     """The run minus its baseline."""
-    metric = HEADLINE[task]
+    metric = TASKS[task].headline
     baseline = results.baseline.cut_like(results) if results.baseline else None
 
     def cell(subset: Subset) -> Cell:
@@ -71,10 +77,8 @@ def change_map(results: Results, task: str) -> dict[str, list[Cell]]:
             return Cell("–")
         before, after = (float(run.figure(task, metric, [subset])) for run in (baseline, results))
         ends = Drop(baseline, results, task, metric, [subset]).interval()
-        low, high = (
-            number(metric, end) for end in sorted(end if metric.in_metres else -end for end in ends)
-        )
-        harm = np.clip(5 * _harm(before, after, metric.in_metres), -1, 1)
+        low, high = (number(metric, end) for end in sorted(metric.worse * end for end in ends))
+        harm = np.clip(5 * _harm(before, after, metric), -1, 1)
         return Cell(
             "+" * (after > before) + number(metric, after - before), f"{low} to {high}", float(harm)
         )
@@ -82,20 +86,20 @@ def change_map(results: Results, task: str) -> dict[str, list[Cell]]:
     return {name: list(map(cell, subsets_of(name))) for name in corruptions(results) if baseline}
 
 
-def _harm(before: float, after: float, is_error: bool) -> float:
-    return (after - before if is_error else before - after) / (max(before, after) or 1)
+def _harm(before: float, after: float, metric: Metric) -> float:
+    return metric.worse * (after - before) / (max(before, after) or 1)
 
 
 def severity_curves(runs: Mapping[str, Results], task: str) -> Chart | None:
     """As in the paper's figure 6. One run has a line for each category too."""
-    metric = HEADLINE[task]
+    metric = TASKS[task].headline
     lines = {"all 16": BENCHMARK_CORRUPTIONS} | (CATEGORIES if len(runs) == 1 else {})
     series = []
     for name, results in runs.items():
         for label, names in lines.items():
             steps = [[CLEAN], *([Subset(n, severity) for n in names] for severity in SEVERITIES)]
             if all(results.count(subset) for step in steps for subset in step):
-                scale = 1 if metric.in_metres else 100
+                scale = metric.unit.in_tables
                 values = [float(scale * results.figure(task, metric, step)) for step in steps]
                 series.append(Series(label if len(runs) == 1 else name, list(enumerate(values))))
     if not series:
@@ -108,7 +112,7 @@ def severity_curves(runs: Mapping[str, Results], task: str) -> Chart | None:
 
 def error_curves(results: Results, task: str) -> Chart | None:
     """The share within each distance: clean, and in the mean over severities 1, 3 and 5."""
-    metric = RCE_BASE[task]
+    metric = TASKS[task].rce_base
     if metric.source != "error":
         return None
     errors = {}
@@ -118,7 +122,7 @@ def error_curves(results: Results, task: str) -> Chart | None:
                 name if len(subsets) == len(SELECTORS[name]) else f"{name} ({len(subsets)} of 16)"
             )
             errors[label] = [
-                results.per_query(task, HEADLINE[task], s) / MILLIMETRES for s in subsets
+                results.per_query(task, TASKS[task].headline, s) / MILLIMETRES for s in subsets
             ]
     farthest = max(np.quantile(np.concatenate(columns), 0.95) for columns in errors.values())
     x_ticks = ticks(0, max(float(farthest), 5))
@@ -136,7 +140,7 @@ def rce_by_category(
     runs: Mapping[str, Results], published: Sequence[Row], task: str
 ) -> dict[str, dict[str, Cell]]:
     """As in the paper's figure 5: for each category and for all, each model's RCE."""
-    metric, table = RCE_BASE[task].rce(), {}
+    metric, table = TASKS[task].rce_base.rce(), {}
     for category, names in (CATEGORIES | {"all": BENCHMARK_CORRUPTIONS}).items():
         bars, subsets = {}, SELECTORS[category]
         for name, results in runs.items():

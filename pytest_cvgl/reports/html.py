@@ -10,8 +10,7 @@ import jinja2
 from pytest_cvgl.gates.judgement import Judgement
 from pytest_cvgl.reports import charts, paper, sentences, tables
 from pytest_cvgl.results.examples import Example
-from pytest_cvgl.results.metrics import HEADLINE, RCE_BASE
-from pytest_cvgl.tasks import RETRIEVAL, TASKS
+from pytest_cvgl.tasks import TASKS
 
 
 def html(judgements: Mapping[str, Judgement], examples: Sequence[Example]) -> str:
@@ -45,11 +44,11 @@ def _section(
     runs = {name: judgement.results for name, judgement in own.items()}
     if not runs:
         return None
-    published = paper.published_rows(runs) if task == RETRIEVAL else []
+    published = paper.published_rows(runs) if task == "retrieval" else []
     return {
         "task": task,
-        "metric": tables.title(HEADLINE[task]),
-        "rce_metric": RCE_BASE[task],
+        "metric": tables.title(TASKS[task].headline),
+        "rce_metric": TASKS[task].rce_base,
         "overviews": {name: tables.overview(results, task) for name, results in runs.items()},
         "groups": {name: tables.by_group(results, task) for name, results in runs.items()},
         "heat_maps": {name: charts.heat_map(judgement, task) for name, judgement in own.items()},

@@ -9,10 +9,9 @@ from typing import NamedTuple
 from tabulate import tabulate
 
 from pytest_cvgl.reports.published_recall import PUBLISHED_RECALL
-from pytest_cvgl.results.metrics import HEADLINE
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import BENCHMARK_CORRUPTIONS, SELECTORS
-from pytest_cvgl.tasks import RETRIEVAL
+from pytest_cvgl.tasks import TASKS
 
 COLUMNS = ("clean", *BENCHMARK_CORRUPTIONS, "mean")
 
@@ -25,16 +24,14 @@ class Row(NamedTuple):
 
 
 def own_rows(runs: Mapping[str, Results], task: str) -> list[Row]:
-    metric, rows = HEADLINE[task], []
+    metric, rows = TASKS[task].headline, []
     for name, results in runs.items():
         if task in results.tasks:
             scopes = {
                 column: SELECTORS["all" if column == "mean" else column] for column in COLUMNS
             }
             values = {
-                column: float(
-                    results.figure(task, metric, subsets) * (1 if metric.in_metres else 100)
-                )
+                column: float(results.figure(task, metric, subsets) * metric.unit.in_tables)
                 if all(map(results.count, subsets))
                 else None
                 for column, subsets in scopes.items()
@@ -63,7 +60,7 @@ def _follows_the_paper(results: Results) -> bool:
     about = results.provenance
     whole = about["queries"] == about["gallery_size"] == about["official_queries"]
     real = not (about["synthetic"] or about["partial"])
-    return bool(RETRIEVAL in results.tasks and whole and real and about["split"] != "train")
+    return bool("retrieval" in results.tasks and whole and real and about["split"] != "train")
 
 
 def _cells(row: Row) -> list[str]:

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from pytest_cvgl.gates.baseline import drifted_corruptions
 from pytest_cvgl.gates.gate import Gate
 from pytest_cvgl.gates.judgement import Judgement
-from pytest_cvgl.gates.regression import Comparison, show_drop
+from pytest_cvgl.gates.regression import Comparison
+from pytest_cvgl.results.provenance import changed_pixels
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, abbreviate
 
@@ -69,7 +69,7 @@ def caveats(results: Results) -> list[str]:
             f"Stopped early, after {done:,} of {planned:,} images ({results.count(CLEAN):,} "
             "clean). The scores are estimates, and cannot serve as a baseline."
         )
-    if results.baseline and (drifted := drifted_corruptions(results.baseline, results)):
+    if results.baseline and (drifted := changed_pixels(results.baseline.provenance, about)):
         notes.append(
             f"The pixels of {abbreviate(drifted)} differ from the baseline's, as after a change of "
             "OpenCV, libjpeg or processor. Part of any difference may come from that."
@@ -100,11 +100,11 @@ def _blind_spot(comparison: Comparison) -> str:
     metric, visible = comparison.gate.metric, comparison.smallest_visible_drop
     reach = "has too few queries to confirm any drop"
     if math.isfinite(visible):
-        reach = f"needs a drop of {show_drop(metric, visible)} to confirm it reliably"
+        reach = f"needs a drop of {metric.show_drop(visible)} to confirm it reliably"
     return (
         f"With {comparison.count:,} queries, a drop in {metric} as small as the tolerance can go "
         f"unseen. The noisiest comparison {reach}. Confirmed or not, it fails if it measures a "
-        f"drop above {show_drop(metric, comparison.tolerance + comparison.margin)}."
+        f"drop above {metric.show_drop(comparison.tolerance + comparison.margin)}."
     )
 
 
@@ -124,6 +124,6 @@ def _detail(judgement: Judgement, gate: Gate) -> str:
     if excused:
         case = max(excused, key=excused.__getitem__)
         drops, which = ("drops", "the largest ") if len(excused) > 1 else ("drop", "")
-        largest = f"{which}{show_drop(gate.metric, excused[case])} in {case}"
+        largest = f"{which}{gate.metric.show_drop(excused[case])} in {case}"
         detail += f"; {len(excused)} {drops} excused as noise, {largest}"
     return f"  ({detail})"

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from pytest_cvgl.gates.judgement import Judgement
 from pytest_cvgl.results.intervals import interval
-from pytest_cvgl.results.metrics import HEADLINE, METRICS, RCE_BASE, Metric
 from pytest_cvgl.results.summary import average_scope, figures, figures_with_intervals, spread
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, MIXED, SEVERITIES, Subset, subsets_of
+from pytest_cvgl.tasks import TASKS
+from pytest_cvgl.tasks.metric import MEAN_ERROR, METRES, Metric
 
 _GROUPS_SHOWN = 12
 
@@ -22,17 +23,13 @@ class Table(NamedTuple):
 def number(metric: Metric, value: float | None) -> str:
     if value is None:
         return "n/a"
-    if metric.in_metres:
-        return (
-            f"{value:.2f}"
-            if abs(value) < 1000
-            else f"{value / 1000:.{1 if abs(value) < 1e5 else 0}f}km"
-        )
-    return f"{100 * value:.1f}"
+    if metric.unit is METRES and abs(value) >= 1000:
+        return f"{value / 1000:.{1 if abs(value) < 1e5 else 0}f}km"
+    return f"{metric.unit.in_tables * value:.{2 if metric.is_error else 1}f}"
 
 
 def title(metric: Metric) -> str:
-    return f"{metric} {'m' if metric.in_metres else '%'}"
+    return f"{metric} {metric.unit.symbol}"
 
 
 def tables(judgement: Judgement) -> Iterator[Table]:
@@ -71,7 +68,11 @@ def _rows(results: Results, cell: Callable[[Subset], str]) -> list[list[str]]:
 
 
 def grid(judgement: Judgement, task: str) -> Table:
-    results, metric, failing = judgement.results, HEADLINE[task], failing_subsets(judgement, task)
+    results, metric, failing = (
+        judgement.results,
+        TASKS[task].headline,
+        failing_subsets(judgement, task),
+    )
     reaches = [0.0]
 
     def cell(subset: Subset) -> str:
@@ -88,7 +89,7 @@ def grid(judgement: Judgement, task: str) -> Table:
         subsets = subsets_of(row[0])
         means = figures(results, task, subsets) if all(map(results.count, subsets)) else None
         row += (
-            [number(metric, means[metric.base]), number(RCE_BASE[task], means["rce"])]
+            [number(metric, means[metric.base]), number(TASKS[task].rce_base, means["rce"])]
             if means
             else "--"
         )
@@ -123,8 +124,10 @@ def overview(results: Results, task: str) -> Table:
         return [label, *(_with_interval(metric, key, values) for values in columns.values())]
 
     rows = [row(title(metric), metric.base, metric) for metric in results.metrics(task)]
-    rows += [row("RCE %", "rce", RCE_BASE[task])] * (len(columns) > 1)
-    return Table([task, *columns], rows, f"In brackets: 95% intervals. RCE is on {RCE_BASE[task]}.")
+    rows += [row("RCE %", "rce", TASKS[task].rce_base)] * (len(columns) > 1)
+    return Table(
+        [task, *columns], rows, f"In brackets: 95% intervals. RCE is on {TASKS[task].rce_base}."
+    )
 
 
 def _with_interval(metric: Metric, key: str, values: dict[str, Any]) -> str:
@@ -135,9 +138,9 @@ def _with_interval(metric: Metric, key: str, values: dict[str, Any]) -> str:
 
 
 def by_group(results: Results, task: str) -> Table:
-    scopes, in_metres = main_scopes(results, task), HEADLINE[task].in_metres
+    scopes, is_error = main_scopes(results, task), TASKS[task].headline.is_error
     groups = [] if results.has_estimates or len(results.groups) > _GROUPS_SHOWN else results.groups
-    metrics = [METRICS["mean_error"], HEADLINE[task]] if in_metres else [HEADLINE[task]]
+    metrics = [MEAN_ERROR, TASKS[task].headline] if is_error else [TASKS[task].headline]
     names = dict.fromkeys([next(iter(scopes)), next(reversed(scopes))])
     columns = [(name, metric) for name in names for metric in metrics]
     values = [
@@ -151,7 +154,7 @@ def by_group(results: Results, task: str) -> Table:
         ]
         for group, row in zip(groups, values, strict=True)
     ]
-    if in_metres:
+    if is_error:
         across = map(spread, zip(*values, strict=True))
         rows.append(["across groups", *("{mean:.2f}±{deviation:.2f}".format(**s) for s in across)])
     headers = [f"{name}\n{title(metric).replace('_error', '')}" for name, metric in columns]

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.special import bdtrik, ndtri
 
 from pytest_cvgl.results.intervals import TAIL, Floats, Interval, query_means
-from pytest_cvgl.results.metrics import MILLIMETRES, Metric
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import Subset
+from pytest_cvgl.tasks.metric import Metric
 
 _DIGITS = 9
 _ROUNDING = 10**-_DIGITS
@@ -29,7 +29,7 @@ _UNSEEN_CROSSINGS = 2
 class Drop:
     """The drop in one metric, on one subset or in the mean over several.
 
-    Both results hold the same queries in the same order. Shares are fractions, and errors metres.
+    Both results hold the same queries in the same order. Every figure is in the metric's unit.
     """
 
     before: Results
@@ -45,7 +45,7 @@ class Drop:
             results.figure(self.task, self.metric, self.subsets, self.group)
             for results in (self.before, self.after)
         )
-        return old - new if self.metric.is_share else new - old
+        return self.metric.worse * (new - old)
 
     @cached_property
     def changes(self) -> Floats:
@@ -55,7 +55,7 @@ class Drop:
         for subset in self.subsets:
             total += query_means(self._values(self.after, subset)[:count])
             total -= query_means(self._values(self.before, subset)[:count])
-        return total / (len(self.subsets) * (-1 if self.metric.is_share else MILLIMETRES))
+        return total / (len(self.subsets) * self.metric.worse * self.metric.unit.stored)
 
     def interval(self, tail: float = TAIL) -> Interval:
         """The true drop lies beyond each end with chance `tail`. An unknown end is infinite."""
@@ -127,17 +127,19 @@ class Drop:
             return (math.inf, math.inf), direction
 
         def drop(in_old: float, in_new: float) -> float:
-            error = self.after.error_quantile(self.task, subset, self.group, in_new)
-            return error - self.before.error_quantile(self.task, subset, self.group, in_old)
+            error = self.after.error_quantile(self.task, self.metric, subset, self.group, in_new)
+            return error - self.before.error_quantile(
+                self.task, self.metric, subset, self.group, in_old
+            )
 
         size, drops = drop(share, share), list(map(drop, *shares.tolist()))
         down, up = max(size - min(drops), 0), max(max(drops) - size, 0)
-        return (down / MILLIMETRES, up / MILLIMETRES), direction
+        return (down / self.metric.unit.stored, up / self.metric.unit.stored), direction
 
     def _above(self, results: Results, subset: Subset, share: float) -> Floats:
         """For each query, the share of its tiles above the quantile, less the mean of all."""
         errors = self._values(results, subset)
-        quantile = int(results.error_quantile(self.task, subset, self.group, share))
+        quantile = int(results.error_quantile(self.task, self.metric, subset, self.group, share))
         above = errors.ravel() > quantile
         # Ties go by the order of the queries, which is random and the same in both runs.
         spare = round((1 - share) * errors.size) - np.count_nonzero(above)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_cvgl.results.metrics import RCE_BASE
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, Subset
+from pytest_cvgl.tasks import TASKS
 
 _SUBSETS, _QUERIES_EACH = 3, 2
 
@@ -22,7 +22,7 @@ class Example(NamedTuple):
 def broken_queries(results: Results) -> Iterator[tuple[str, Subset, int]]:
     """Queries that are right when clean, and wrong in the worst corruptions' worst subsets."""
     for task in results.tasks:
-        metric = RCE_BASE[task]
+        metric = TASKS[task].rce_base
         scored = [subset for subset in results.scored(task) if subset != CLEAN]
         worst: dict[str, Subset] = {}
         for subset in sorted(scored, key=lambda subset: results.figure(task, metric, [subset])):

@@ -10,9 +10,10 @@ from pytest_cvgl.errors import DataError, OptionError
 from pytest_cvgl.results.outdated import mark_current, mark_outdated
 from pytest_cvgl.results.packing import pack, pack_names, unpack, unpack_names
 from pytest_cvgl.results.summary import average_scope, figures_with_intervals, subset_scores
-from pytest_cvgl.results.table import Results, Truth
+from pytest_cvgl.results.table import Results
 from pytest_cvgl.storage import has_mark, refuse_to_replace, write_whole
 from pytest_cvgl.subsets import Subset, subset_named
+from pytest_cvgl.tasks.outcomes import Truth
 
 FORMAT = 1
 _RECORD = (

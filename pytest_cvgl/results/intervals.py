@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv, stdtrit
 
-from pytest_cvgl.results.metrics import MILLIMETRES, Metric
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, Subset
+from pytest_cvgl.tasks.metric import Metric
 
 Interval: TypeAlias = tuple[float, float]
 Floats: TypeAlias = NDArray[np.float64]
@@ -28,7 +28,7 @@ def interval(
     own = contributions(results, task, metric.plain(), subsets, group)
     if metric.is_share:
         return _share_interval(value, own)
-    if metric.in_metres:
+    if metric.is_error:
         low, high = around(value, own)
         return max(low, 0), high
     clean = float(results.figure(task, metric.plain(), [CLEAN], group))
@@ -65,12 +65,14 @@ def _influence(
     results: Results, task: str, metric: Metric, subset: Subset, group: str | None
 ) -> Floats:
     values = results.per_query(task, metric, subset, group)
-    scale = 1 / len(values) / (MILLIMETRES if metric.in_metres else 1)
+    scale = 1 / len(values) / metric.unit.stored
     if (share := metric.quantile) is not None:
-        # Woodruff's method: the share above the quantile, times the metres that a share spans.
+        # Woodruff's method: the share above the quantile, times the error that a share spans.
         reach = 2 * np.sqrt(share * (1 - share) / len(values))
         shares = max(share - reach, 0), share, min(share + reach, 1)
-        low, middle, high = (results.error_quantile(task, subset, group, at) for at in shares)
+        low, middle, high = (
+            results.error_quantile(task, metric, subset, group, at) for at in shares
+        )
         values, scale = values > int(middle), scale * (high - low) / (shares[2] - shares[0])
     per_query = query_means(values)
     return np.asarray((per_query - per_query.mean()) * scale)

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from pytest_cvgl.errors import DataError
-from pytest_cvgl.results.metrics import RCE_BASE
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, abbreviate
+from pytest_cvgl.tasks import TASKS
 
 # Shards may run on different machines.
 _MAY_DIFFER = {"shard", "device", "versions", "probe_pixels"}
@@ -62,7 +62,7 @@ def merge_shards(shards: Mapping[str, Results]) -> Results:
 def _check_same_clean_outcomes(first: Results, other: Results, names: str) -> None:
     """Every shard scores them, which shows a difference that no hash covers."""
     for task in first.tasks if first.count(CLEAN) and other.count(CLEAN) else ():
-        metric, tiles = RCE_BASE[task], first.provenance["gallery_size"]
+        metric, tiles = TASKS[task].rce_base, first.provenance["gallery_size"]
         ours, theirs = (
             metric.per_query(shard.outcomes[task, CLEAN][metric.source], tiles)
             for shard in (first, other)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_cvgl.results.metrics import Column
+from pytest_cvgl.tasks.outcomes import Column
 
 
 def pack(values: Column) -> dict[str, Any]:

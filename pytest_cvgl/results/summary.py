@@ -7,9 +7,9 @@ from typing import Any
 
 from pytest_cvgl.errors import NotMeasuredError
 from pytest_cvgl.results.intervals import interval
-from pytest_cvgl.results.metrics import HEADLINE, RCE_BASE, metric_named
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import BENCHMARK, CLEAN, Subset
+from pytest_cvgl.tasks import TASKS, metric_named
 
 
 def figures(
@@ -23,7 +23,7 @@ def figures(
     if CLEAN not in subsets:
         values["rce"] = None
         with suppress(NotMeasuredError):
-            values["rce"] = float(results.figure(task, RCE_BASE[task].rce(), subsets, group))
+            values["rce"] = float(results.figure(task, TASKS[task].rce_base.rce(), subsets, group))
     return values
 
 
@@ -45,7 +45,7 @@ def figures_with_intervals(
 
 def subset_scores(results: Results, task: str, subset: Subset) -> dict[str, Any]:
     def scores(group: str | None) -> dict[str, Any]:
-        count = len(results.per_query(task, HEADLINE[task], subset, group))
+        count = len(results.per_query(task, TASKS[task].headline, subset, group))
         return {
             "queries": count,
             **(figures_with_intervals(results, task, [subset], group) if count else {}),
@@ -57,7 +57,7 @@ def subset_scores(results: Results, task: str, subset: Subset) -> dict[str, Any]
         overall["across_groups"] = {
             metric.base: spread([own[metric.base] for own in groups.values()])
             for metric in results.metrics(task)
-            if metric.in_metres
+            if metric.is_error
         }
     return overall
 

@@ -11,55 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_cvgl.errors import NotMeasuredError, OptionError, unknown_name
-from pytest_cvgl.geometry import metres_between
-from pytest_cvgl.results.metrics import (
-    METRICS,
-    MILLIMETRES,
-    Column,
-    Metric,
-    Outcomes,
-    metric_named,
-    recall,
-)
+from pytest_cvgl.results.provenance import Provenance
 from pytest_cvgl.subsets import BENCHMARK, CLEAN, Subset, abbreviate, is_built_in, select
-from pytest_cvgl.tasks import LOCALIZATION, RETRIEVAL, TASKS
-
-_WHERE_MEASURED = {
-    "rank": "a RetrievalModel on a dataset with a gallery",
-    "near_rank": "retrieval on CVACT",
-    "hit": "retrieval on VIGOR",
-    "error": "localization, or retrieval on a dataset with coordinates",
-}
-
-
-@dataclass(frozen=True, eq=False)
-class Truth:
-    """What the metrics need to know about the queries, in the order of their outcomes."""
-
-    ids: tuple[str, ...]
-    labels: Column  # a hash of each query's truth and file size
-    groups: tuple[str, ...] | None = None
-    # For the error of the retrieved tile: indices into the gallery, and points in millimetres.
-    tiles: Column | None = None
-    query_points: Column | None = None
-    tile_points: Column | None = None
-
-    def of_rows(self, rows: Column) -> "Truth":
-        return Truth(
-            tuple(self.ids[row] for row in rows),
-            self.labels[rows],
-            self.groups and tuple(self.groups[row] for row in rows),
-            None if self.tiles is None else self.tiles[rows],
-            None if self.query_points is None else self.query_points[rows],
-            self.tile_points,
-        )
+from pytest_cvgl.tasks import TASKS, metric_named
+from pytest_cvgl.tasks.metric import Metric, recall
+from pytest_cvgl.tasks.outcomes import Column, Outcomes, Truth
+from pytest_cvgl.tasks.task import Guess
 
 
 @dataclass(eq=False)
 class Results:
     """A whole run. `results.value("rce")` is the paper's RCE; `results["fog-3"]` is a `Score`."""
 
-    provenance: dict[str, Any]
+    provenance: Provenance
     truth: Truth = field(repr=False)
     sources: dict[str, tuple[str, ...]]  # for each task, the outcomes that metrics can draw on
     subsets: tuple[Subset, ...] = field(repr=False)  # all that the run set out to score
@@ -134,7 +98,7 @@ class Results:
         )
 
     def metrics(self, task: str) -> list[Metric]:
-        return [metric for metric in METRICS.values() if metric.source in self.sources[task]]
+        return [metric for metric in TASKS[task].metrics if metric.source in self.sources[task]]
 
     def scope(self, words: str) -> tuple[Subset, ...]:
         """The subsets that `mean`, `selected` or a list of selectors stands for."""
@@ -162,19 +126,25 @@ class Results:
         fitting = [(t, meant) for t, meant in meanings.items() if meant.source in self.sources[t]]
         if not fitting:
             source = next(iter(meanings.values())).source
+            needs = (
+                own.measured_by[source]
+                for own in reversed(TASKS.values())
+                if source in own.measured_by
+            )
             raise OptionError(
-                f"This run does not measure {metric}: it needs {_WHERE_MEASURED[source]}."
+                f"This run does not measure {metric}: it needs {', or '.join(needs)}."
             )
         if len(fitting) > 1:
             raise OptionError(
-                f"This run has {metric} for both tasks. Say which: retrieval or localization."
+                f"This run has {metric} for both tasks. Say which: "
+                f"{' or '.join(own for own, _ in fitting)}."
             )
-        could_be_localization = LOCALIZATION in self.provenance.get("unscored_tasks", ())
-        if task is None and could_be_localization and fitting[0][1].source == "error":
-            raise OptionError(
-                f"This dataset has no positions to score the model's localization on. For the "
-                f"retrieved tile's {metric}, name the task: retrieval."
-            )
+        for unscored in () if task else self.provenance.get("unscored_tasks", ()):
+            if fitting[0][1].source == TASKS[unscored].headline.source:
+                raise OptionError(
+                    f"This dataset has no positions to score the model's {unscored} on. For "
+                    f"{metric} of the other task, name that task: {fitting[0][0]}."
+                )
         return fitting[0]
 
     def figure(
@@ -214,11 +184,21 @@ class Results:
         values = metric.per_query(column, self.provenance["gallery_size"])
         return values if group is None else values.compress(self.members(group)[: len(values)], 0)
 
-    def error_quantile(self, task: str, subset: Subset, group: str | None, share: float) -> float:
-        """In millimetres, interpolated as `np.quantile` does, but sorting each subset only once."""
-        key = task, subset, group, self.count(subset)
+    def guess(self, task: str) -> Guess:
+        """How the clean outcomes compare with guessing."""
+        self.require(task, [CLEAN])
+        key = task, self.count(CLEAN)
+        if key not in self._guesses:
+            self._guesses[key] = TASKS[task].guess(self.outcomes[task, CLEAN], self.provenance)
+        return self._guesses[key]
+
+    def error_quantile(
+        self, task: str, metric: Metric, subset: Subset, group: str | None, share: float
+    ) -> float:
+        """A quantile of the stored errors, as `np.quantile` gives it, but sorting only once."""
+        key = task, metric.source, subset, group, self.count(subset)
         if key not in self._sorted_errors:
-            errors = self.per_query(task, METRICS["median_error"], subset, group)
+            errors = self.per_query(task, metric, subset, group)
             self._sorted_errors[key] = np.sort(errors, axis=None)
         errors = self._sorted_errors[key]
         position = share * (len(errors) - 1)
@@ -235,7 +215,8 @@ class Results:
     def __post_init__(self) -> None:
         self._members: dict[str, NDArray[np.bool_]] = {}
         self._sorted_errors: dict[object, Column] = {}
-        self._retrieval_errors: dict[Subset, Column] = {}
+        self._derived: dict[object, Column] = {}
+        self._guesses: dict[object, Guess] = {}
 
     def _summarized(self, task: str, metric: Metric, subset: Subset, group: str | None) -> Fraction:
         """Exact, so that a score equal to its limit is judged as equal."""
@@ -243,27 +224,22 @@ class Results:
         if not len(values):
             raise NotMeasuredError(f"Scoring stopped before any query of {group}.")
         if metric.quantile is not None:
-            return Fraction(self.error_quantile(task, subset, group, metric.quantile)) / MILLIMETRES
-        if metric.in_metres:
-            return Fraction(int(values.sum()), values.size * MILLIMETRES)
+            return (
+                Fraction(self.error_quantile(task, metric, subset, group, metric.quantile))
+                / metric.unit.stored
+            )
+        if metric.is_error:
+            return Fraction(int(values.sum()), values.size * metric.unit.stored)
         return Fraction(int(np.count_nonzero(values)), values.size)
 
     def _column(self, task: str, subset: Subset, source: str) -> Column:
         outcomes = self.outcomes[task, subset]
-        if (task, source) != (RETRIEVAL, "error"):
+        if source in outcomes:
             return outcomes[source]
-        count = len(outcomes["top"])
-        if len(self._retrieval_errors.get(subset, ())) != count:
-            tiles, cameras, centres = (
-                self.truth.tiles,
-                self.truth.query_points,
-                self.truth.tile_points,
-            )
-            assert tiles is not None and cameras is not None and centres is not None  # noqa: PT018
-            best = centres[(tiles[:count] + outcomes["top"]) % len(centres)]
-            metres = metres_between(cameras[:count] / MILLIMETRES, best / MILLIMETRES)
-            self._retrieval_errors[subset] = np.rint(metres * MILLIMETRES).astype(np.int64)
-        return self._retrieval_errors[subset]
+        key = task, subset, source, self.count(subset)
+        if key not in self._derived:
+            self._derived[key] = TASKS[task].derived(source, outcomes, self.truth)
+        return self._derived[key]
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,13 @@ import torch
 from pytest_cvgl.datasets.records import Position
 from pytest_cvgl.errors import DataError, ModelError
 from pytest_cvgl.meta import Meta, PairMeta
-from pytest_cvgl.results.metrics import MILLIMETRES, to_centimetres
 from pytest_cvgl.scoring.gallery import Gallery, constant_descriptors
 from pytest_cvgl.scoring.loader import Load, Loaded
 from pytest_cvgl.scoring.plan import BLOCK, chunks
 from pytest_cvgl.scoring.sources import GroundImage, tile_picture
 from pytest_cvgl.scoring.workshop import Workshop
 from pytest_cvgl.subsets import CLEAN, Subset
-from pytest_cvgl.tasks import LOCALIZATION, RETRIEVAL
+from pytest_cvgl.tasks.outcomes import MILLIMETRES, to_centimetres
 
 # A camera may lie a little outside its tile, but an answer this far out is in other units.
 _FARTHEST_FRACTION = 10
@@ -37,7 +36,7 @@ class BlockScorer:
     def __init__(self, workshop: Workshop, gallery: Gallery | None, block: range) -> None:
         self._plan, self._runner, self._gallery = workshop.plan, workshop.runner, gallery
         self._block, self._queries = block, workshop.plan.order[block.start : block.stop]
-        self._localizes = LOCALIZATION in self._plan.tasks
+        self._localizes = "localization" in self._plan.tasks
         self._tiles_per_query = len(self._queries[0].positions) if self._localizes else 0
         self._tiles: list[tuple[Any, list[Meta]]] = []  # of the current batch, encoded
         self._tile_metas: list[list[Meta]] = [[] for _ in range(self._tiles_per_query)]
@@ -87,22 +86,22 @@ class BlockScorer:
     def outcomes(self, subset: Subset) -> dict[str, dict[str, torch.Tensor]]:
         by_task = {}
         if self._gallery:
-            by_task[RETRIEVAL] = self._retrieval(self._gallery, subset)
+            by_task["retrieval"] = self._retrieval(self._gallery, subset)
         if self._localizes:
             errors = self._errors(self._points[subset, False])
             stored = errors if subset == CLEAN else torch.from_numpy(to_centimetres(errors.numpy()))
-            by_task[LOCALIZATION] = {"error": stored}
+            by_task["localization"] = {"error": stored}
             if self._block.start == 0:
                 points = torch.cat(self._points[subset, False])[:BLOCK]  # for the report
-                by_task[LOCALIZATION]["points"] = (1000 * points).round().long().cpu()
+                by_task["localization"]["points"] = (1000 * points).round().long().cpu()
             if subset == CLEAN:
-                by_task[LOCALIZATION]["decoy_error"] = self._errors(self._points[subset, True])
+                by_task["localization"]["decoy_error"] = self._errors(self._points[subset, True])
                 centres = torch.full((len(self._queries), self._tiles_per_query, 2), 0.5)
-                by_task[LOCALIZATION]["centre_error"] = self._errors([centres])
+                by_task["localization"]["centre_error"] = self._errors([centres])
             if subset == CLEAN and self._block.start == 0:
                 truth = torch.tensor(self._truth()[:BLOCK])
                 fractions = truth[..., :2] / truth[..., 2:4]
-                by_task[LOCALIZATION]["true_points"] = (1000 * fractions).round().long()
+                by_task["localization"]["true_points"] = (1000 * fractions).round().long()
         return by_task
 
     def _retrieval(self, gallery: Gallery, subset: Subset) -> dict[str, torch.Tensor]:

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from pytest_cvgl.lookup import source_file_hash
-from pytest_cvgl.results.metrics import Column
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.scoring.adapter_source import source_hash
 from pytest_cvgl.scoring.gallery import as_bytes
@@ -23,7 +22,7 @@ from pytest_cvgl.scoring.similarity import TILES_IN_A_SLICE
 from pytest_cvgl.scoring.trials import trial
 from pytest_cvgl.scoring.workshop import Workshop
 from pytest_cvgl.storage import digest
-from pytest_cvgl.tasks import LOCALIZATION
+from pytest_cvgl.tasks.outcomes import Column
 
 _CONFIGURATION = {".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".py"}
 
@@ -66,7 +65,7 @@ def probe_output(workshop: Workshop) -> Sketch:
     plan, runner = workshop.plan, workshop.runner
     runner.tiles_in_a_call = min(len(plan.dataset.gallery), TILES_IN_A_SLICE)
     trials = partial(trial, plan, runner)
-    return SelfCheck(runner, trials, LOCALIZATION in plan.tasks, plan.batch_size).run()
+    return SelfCheck(runner, trials, "localization" in plan.tasks, plan.batch_size).run()
 
 
 def label_hashes(plan: Plan) -> Column:

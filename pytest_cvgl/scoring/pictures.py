@@ -16,7 +16,6 @@ from pytest_cvgl.scoring.plan import Plan
 from pytest_cvgl.scoring.provenance import blank_results
 from pytest_cvgl.scoring.sources import GroundImage
 from pytest_cvgl.subsets import CLEAN, is_built_in
-from pytest_cvgl.tasks import RETRIEVAL
 
 _GROUND_WIDTH, _TILE_WIDTH = 640, 260
 _TRUE, _PREDICTED = (0, 220, 120), (255, 40, 90)
@@ -28,9 +27,9 @@ def examples(plan: Plan, results: Results) -> Iterator[Example]:
             continue
         query, ground = plan.order[position], GroundImage(plan, position)
         outcomes = results.outcomes[task, subset]
-        tile_id = query.tile if task == RETRIEVAL else query.positions[0].tile
+        tile_id = query.tile if task == "retrieval" else query.positions[0].tile
         tile = plan.dataset.tile(tile_id).read()
-        if task == RETRIEVAL:
+        if task == "retrieval":
             outcome = f"the true tile fell to rank {outcomes['rank'][position] + 1:,}"
             tiles = {
                 "True tile": tile,

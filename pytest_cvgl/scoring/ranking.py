@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pytest_cvgl.datasets.records import Dataset, Query
+from pytest_cvgl.tasks import TASKS
 
 
 class Ranker:
@@ -31,7 +32,7 @@ class Ranker:
         self._lone_places = self._true_places[self._is_lone(self._true_places)]
         identical = sum(count for count in self._tiles_at.values() if count > 1)
         self.copies = {"identical_tiles": identical, "lone_queries": len(self._lone_places)}
-        self.sources = retrieval_sources(dataset)
+        self.sources = TASKS["retrieval"].sources(dataset)
         # Reused for every block: fresh pages would cost a tenth of the matrix product's time.
         self._scores, self._marks = (
             torch.empty(0, dtype=torch.float32, device=device) for _ in "ab"
@@ -90,19 +91,6 @@ class Ranker:
 
     def _indices(self, values: Sequence[int] | Sequence[Sequence[int]]) -> Tensor:
         return torch.tensor(values, dtype=torch.int64, device=self._device)
-
-
-def retrieval_sources(dataset: Dataset) -> tuple[str, ...]:
-    located = all(
-        record.point for records in (dataset.queries, dataset.gallery) for record in records
-    )
-    available = {
-        "rank": True,
-        "near_rank": any(query.nearby for query in dataset.queries),
-        "hit": any(query.overlapping for query in dataset.queries),
-        "error": located,
-    }
-    return tuple(source for source, present in available.items() if present)
 
 
 def _first_alike(hashes: Sequence[str]) -> list[int]:

@@ -18,7 +18,6 @@ from pytest_cvgl.scoring.sharing import share
 from pytest_cvgl.scoring.workshop import Meter, Workshop
 from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import Subset, in_order
-from pytest_cvgl.tasks import RETRIEVAL
 
 
 class Unit(NamedTuple):
@@ -33,7 +32,7 @@ class Scorer:
 
     def __init__(self, workshop: Workshop, results: Results) -> None:
         self._workshop, self._results = workshop, results
-        self._gallery = Gallery(workshop) if RETRIEVAL in workshop.plan.tasks else None
+        self._gallery = Gallery(workshop) if "retrieval" in workshop.plan.tasks else None
         if self._gallery:
             results.provenance.update(self._gallery.provenance)
         self.errors: dict[Subset, CvglError] = {}  # those raised in this process, with their causes

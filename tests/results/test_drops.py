@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from pytest_cvgl.results.drops import Drop
-from pytest_cvgl.results.metrics import metric_named
+from pytest_cvgl.tasks import metric_named
 from support.outcomes import made_up
 
 NAMES = ["clean", "fog-1", "fog-2", "fog-3"]

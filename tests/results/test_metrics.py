@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pytest_cvgl import NotMeasuredError
-from pytest_cvgl.results.metrics import to_centimetres
+from pytest_cvgl.tasks.outcomes import to_centimetres
 from support.outcomes import full_run, made_up
 
 # Table 2 of the paper: L2LTR on CVUSA-C, in percent.

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from pytest_cvgl.results.table import Results, Truth
+from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import BENCHMARK, CLEAN, subset_named
+from pytest_cvgl.tasks.outcomes import Truth
 
 
 def provenance(count):

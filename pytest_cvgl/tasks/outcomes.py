@@ -1,0 +1,45 @@
+"""What is stored for each query: whole numbers, in columns that each task names for itself."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Column: TypeAlias = NDArray[np.int64]  # a row for each query, in the order of scoring
+Outcomes: TypeAlias = dict[str, Column]
+
+MILLIMETRES = 1000  # in a metre
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """What the metrics need to know about the queries, in the order of their outcomes."""
+
+    ids: tuple[str, ...]
+    labels: Column  # a hash of each query's truth and file size
+    groups: tuple[str, ...] | None = None
+    # For the error of the retrieved tile: indices into the gallery, and points in millimetres.
+    tiles: Column | None = None
+    query_points: Column | None = None
+    tile_points: Column | None = None
+
+    def of_rows(self, rows: Column) -> "Truth":
+        return Truth(
+            tuple(self.ids[row] for row in rows),
+            self.labels[rows],
+            self.groups and tuple(self.groups[row] for row in rows),
+            None if self.tiles is None else self.tiles[rows],
+            None if self.query_points is None else self.query_points[rows],
+            self.tile_points,
+        )
+
+
+def whole(values: NDArray[np.floating]) -> Column:
+    return np.asarray(np.rint(values), np.int64)
+
+
+def to_centimetres(millimetres: Column) -> Column:
+    """Round errors, which saves a fifth of their storage, but never up onto a limit such as 5 m."""
+    nearest = (millimetres + 5) // 10 * 10
+    return np.asarray(nearest - 10 * (nearest // 100 > millimetres // 100))
