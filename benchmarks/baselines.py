@@ -25,7 +25,7 @@ from simulated import (
 from pytest_cvgl import Results
 from pytest_cvgl.gates.assembly import EARLY_STOP_RISK, SIGNIFICANCE, assemble_gates
 from pytest_cvgl.gates.gate import Gate, parse_gate
-from pytest_cvgl.gates.verdicts import judge
+from pytest_cvgl.gates.verdicts import verdict_on
 
 LIKENESSES = (0.9, 0)
 LIMITS = {"within@5m": "1%", "mean_error": "5%", "median_error": "5%", "p95_error": "5%"}
@@ -45,7 +45,7 @@ COMPARISONS = 2 * (len(SUBSETS) + 1)  # of a localizer's whole run with the defa
 
 def failures(results: Results, baseline: Results, texts: tuple[str, ...] = ()) -> list[str]:
     gates = assemble_gates(texts, results, baseline)
-    verdicts = (judge(gate, case, results) for gate in gates for case in gate.cases())
+    verdicts = (verdict_on(gate, case, results) for gate in gates for case in gate.cases())
     return [verdict.message for verdict in verdicts if not verdict.passed]
 
 
@@ -102,8 +102,8 @@ def shifts(runs: int, matching: str, early: bool = False) -> None:
                 full = shifted(retrained(first, likeness, rng), bulk, tail)
                 for gate in one_subset_gates(full, localizer(first)):
                     run = stopped_early(full, [gate]) if early else full
-                    expected = judge(gate, case, full).passed if early else True
-                    counted[str(gate.metric)] += judge(gate, case, run).passed != expected
+                    expected = verdict_on(gate, case, full).passed if early else True
+                    counted[str(gate.metric)] += verdict_on(gate, case, run).passed != expected
                     stopped += run.has_estimates
             counts = ", ".join(f"{metric} {count}" for metric, count in counted.items())
             what = f"{stopped} verdicts came early, and wrong ones" if early else "failures"

@@ -13,7 +13,7 @@ from simulated import SIZES, SUBSETS, difficulties, retrained, retriever, stoppe
 
 from pytest_cvgl import Results, on_earth, save_results
 from pytest_cvgl.gates.assembly import assemble_gates
-from pytest_cvgl.gates.verdicts import judge
+from pytest_cvgl.gates.verdicts import verdict_on
 from pytest_cvgl.subsets import CLEAN, Subset
 from pytest_cvgl.tasks.outcomes import Truth, to_centimetres
 
@@ -25,7 +25,7 @@ def stop_early(full: Results, texts: Iterable[str], baseline: Results | None) ->
     gates = assemble_gates(texts, full, baseline)
     run = stopped_early(full, gates)
     cases = ((gate, case) for gate in gates for case in gate.cases())
-    wrong = any(judge(*case, run).passed != judge(*case, full).passed for case in cases)
+    wrong = any(verdict_on(*case, run).passed != verdict_on(*case, full).passed for case in cases)
     return sum(map(run.count, SUBSETS)), wrong
 
 

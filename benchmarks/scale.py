@@ -14,8 +14,8 @@ from workloads import Network, peak_megabytes
 
 import pytest_cvgl
 from pytest_cvgl.datasets.vigor import SAME_AREA
-from pytest_cvgl.scoring.plan import Plan
-from pytest_cvgl.scoring.ranking import Ranker, cosine
+from pytest_cvgl.evaluation.plan import Plan
+from pytest_cvgl.tasks.ranking import Ranker, cosine
 
 CVACT_TEST, DIMENSIONS = 92_802, 1_024
 VIGOR_TILES = {"NewYork": 23_279, "Seattle": 20_776, "SanFrancisco": 24_255, "Chicago": 22_308}

@@ -13,10 +13,10 @@ from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
 from pytest_cvgl import Results
+from pytest_cvgl.evaluation.plan import BLOCK
 from pytest_cvgl.gates.early_stopping import next_clean_round, next_round
 from pytest_cvgl.gates.gate import Gate
 from pytest_cvgl.reports.published_recall import PUBLISHED_RECALL
-from pytest_cvgl.scoring.plan import BLOCK
 from pytest_cvgl.subsets import BENCHMARK, CLEAN
 from pytest_cvgl.tasks.outcomes import Truth, to_centimetres
 

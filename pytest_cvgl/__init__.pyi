@@ -1,7 +1,5 @@
 from . import enhance as enhance
 from . import strategies as strategies
-from .adapter import LocalizationModel as LocalizationModel
-from .adapter import RetrievalModel as RetrievalModel
 from .contract import check_corruption as check_corruption
 from .corruptions import corrupt as corrupt
 from .datasets import open_dataset as open_dataset
@@ -15,20 +13,25 @@ from .errors import DataError as DataError
 from .errors import ModelError as ModelError
 from .errors import NotMeasuredError as NotMeasuredError
 from .errors import OptionError as OptionError
+from .errors import ResourceError as ResourceError
+from .evaluation.batches import Batch as Batch
+from .evaluation.evaluate import evaluate as evaluate
 from .gates.asserts import assert_error_below as assert_error_below
 from .gates.asserts import assert_localized_within as assert_localized_within
 from .gates.asserts import assert_no_regression as assert_no_regression
 from .gates.asserts import assert_rce_below as assert_rce_below
 from .gates.asserts import assert_recall_above as assert_recall_above
+from .gates.judgement import Judgement as Judgement
+from .gates.judgement import judge as judge
 from .geometry import on_earth as on_earth
-from .meta import Meta as Meta
-from .meta import PairMeta as PairMeta
+from .model.adapter import LocalizationModel as LocalizationModel
+from .model.adapter import RetrievalModel as RetrievalModel
+from .model.meta import Meta as Meta
+from .model.meta import PairMeta as PairMeta
 from .results.file import load_results as load_results
 from .results.file import save_results as save_results
 from .results.table import Results as Results
 from .results.table import Score as Score
-from .scoring.batches import Batch as Batch
-from .scoring.evaluate import evaluate as evaluate
 from .subsets import Subset as Subset
 
 __version__: str

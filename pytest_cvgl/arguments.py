@@ -16,6 +16,7 @@ from typing import Any, Literal, NewType, Union, cast
 
 from pytest_cvgl.errors import OptionError, unknown_name
 from pytest_cvgl.lfs import refuse_lfs_pointer
+from pytest_cvgl.options import Given
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "0"), False
@@ -24,22 +25,6 @@ _UNIONS = (Union, types.UnionType)
 _SEQUENCES = (list, tuple, Sequence, abc.MutableSequence, abc.Collection, abc.Iterable)
 _MAPPINGS = (dict, Mapping, abc.MutableMapping)
 _Plain = int | float | str  # an item of a list that does not state its type
-
-
-class IniText(str):
-    """A value from an ini file, whose paths start from that file's folder."""
-
-    folder: Path
-
-    def __new__(cls, text: str, folder: Path) -> "IniText":
-        self = super().__new__(cls, text)
-        self.folder = folder
-        return self
-
-
-def as_path(text: str | Path) -> Path:
-    path = Path(text).expanduser()
-    return text.folder / path if isinstance(text, IniText) else path
 
 
 def bind_arguments(
@@ -63,15 +48,30 @@ def bind_arguments(
 
     bound = dict(given)
     for name, value in given.items():
-        if isinstance(value, str):
+        if isinstance(value, str | Given):
+            text, folder = value if isinstance(value, Given) else (value, None)
             parameter = parameters.get(name) or keywords[0]
             try:
-                bound[name] = _convert(value, _annotation(function, parameter))
+                bound[name] = _starting_from(
+                    folder, _convert(text, _annotation(function, parameter))
+                )
             except (ValueError, TypeError) as error:
-                raise OptionError(f"The {kind} argument {name}={value}: {error}.") from None
+                raise OptionError(f"The {kind} argument {name}={text}: {error}.") from None
         for path in _possible_paths(bound[name]):
             refuse_lfs_pointer(path, OptionError)
     return bound
+
+
+def _starting_from(folder: Path | None, value: Any) -> Any:
+    """Resolve the paths in a value from an ini file, which start from that file's folder."""
+    if folder and type(value) in (list, tuple):
+        return type(value)(_starting_from(folder, item) for item in value)
+    if folder and isinstance(value, Path):
+        return folder / value
+    # Weights are often annotated `str`, so the name of a file there is meant as a path too.
+    if folder and type(value) is str and os.path.isfile(folder / value):  # noqa: PTH113
+        return str(folder / value)
+    return value
 
 
 def _possible_paths(value: object) -> Iterator[str | Path]:
@@ -126,9 +126,7 @@ def _convert(text: str, annotation: Any) -> Any:
     if origin in _MAPPINGS:
         return _from_json(_parse_json(text), annotation)
     if origin in (str, Any, object):
-        # Weights are often annotated `str`; a file beside the ini file is meant as a path.
-        is_path = isinstance(text, IniText) and as_path(text).is_file()
-        return str(as_path(text)) if is_path else "".join(text)
+        return text
     if isinstance(origin, type):
         return _convert_to_class(text, origin)
     raise _unsupported(annotation)
@@ -137,7 +135,7 @@ def _convert(text: str, annotation: Any) -> Any:
 def _convert_to_class(text: str, kind: type[Any]) -> Any:
     name = f"{kind.__module__}.{kind.__name__}"  # so that torch need not be imported
     if issubclass(kind, PurePath) or kind is os.PathLike:
-        return as_path(text)
+        return Path(text).expanduser()
     if issubclass(kind, Enum):
         return _choose(text, {str(member.value): member for member in kind} | {**kind.__members__})
     if name == "torch.dtype":

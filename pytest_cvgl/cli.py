@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from pytest_cvgl.commands import saved_results
 from pytest_cvgl.errors import CvglError
+from pytest_cvgl.options import Given, Options
 from pytest_cvgl.results.examples import Example
 from pytest_cvgl.results.table import Results
 
@@ -91,17 +92,16 @@ def list_names(options: argparse.Namespace) -> ExitCode:
 def _examples(options: argparse.Namespace, results: Results) -> list[Example]:
     if not options.data:
         return []
-    from pytest_cvgl.scoring.pictures import examples_from_dataset
+    from pytest_cvgl.evaluation.pictures import examples_from_dataset
 
     return examples_from_dataset(results, _dataset(options, results.provenance["split"]))
 
 
 def _dataset(options: argparse.Namespace, split: str) -> "Dataset":
-    from pytest_cvgl.datasets import open_dataset
+    from pytest_cvgl.evaluation.plan import dataset_of
 
-    arguments = dict(text.partition("=")[::2] for text in options.data_arg)
-    name, _, path = options.data.partition("=")
-    return open_dataset(name, path, **{"split": split, **arguments})
+    given = {"data": [Given(options.data)], "data_arg": list(map(Given, options.data_arg))}
+    return dataset_of(Options.parse(given), split)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -24,6 +24,10 @@ class CorruptionError(CvglError):
     """A corruption of the user's that raises, or returns something other than the image's like."""
 
 
+class ResourceError(CvglError):
+    """The machine ran short of memory or of processes, through no fault of the model's."""
+
+
 class NotMeasuredError(CvglError):
     """A figure that these results cannot give."""
 

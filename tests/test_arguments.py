@@ -9,7 +9,8 @@ import pytest
 import torch
 
 from pytest_cvgl import OptionError
-from pytest_cvgl.arguments import IniText, bind_arguments
+from pytest_cvgl.arguments import bind_arguments
+from pytest_cvgl.options import Given
 
 
 class Size(enum.Enum):
@@ -60,7 +61,8 @@ def converted(annotation, text):
         (dict[int, Path], '{"1": "a"}', {1: Path("a")}),
         (dict[str, int | str], '{"a": "1", "b": 1}', {"a": "1", "b": 1}),
         (torch.device, "cpu", torch.device("cpu")),
-        (Path, IniText("best.pth", Path("/project")), Path("/project/best.pth")),
+        (Path, Given("best.pth", Path("/project")), Path("/project/best.pth")),
+        (list[Path], Given("a,b", Path("/project")), [Path("/project/a"), Path("/project/b")]),
     ],
 )
 def test_values_follow_their_annotations(annotation, text, expected):

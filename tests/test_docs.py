@@ -9,7 +9,7 @@ from pytest_cvgl_examples.training.command import main as train
 
 import pytest_cvgl
 from pytest_cvgl import cli, open_dataset
-from pytest_cvgl.plugin.options import OPTIONS
+from pytest_cvgl.options import OPTIONS
 from support.layouts import save_text, touch
 
 PROJECT = Path(__file__).parents[1]

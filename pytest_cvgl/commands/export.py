@@ -10,25 +10,28 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from joblib import cpu_count
 from tqdm import tqdm
 
+from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY
 from pytest_cvgl.datasets.export_manifest import Manifest, read_manifest
 from pytest_cvgl.datasets.finder import FileFinder
 from pytest_cvgl.datasets.published import PublishedSet, file_names
 from pytest_cvgl.datasets.records import Dataset, Query
 from pytest_cvgl.errors import DataError, OptionError
+from pytest_cvgl.evaluation.plan import Plan, make_plan
+from pytest_cvgl.evaluation.probes import pixel_source, probe_pixels
 from pytest_cvgl.images import (
     decode_image,
     decode_jpeg,
+    encode_jpeg,
     encode_png,
     opencv_on_one_thread,
     read_bytes,
 )
-from pytest_cvgl.scoring.pixel_identity import pixel_source, probe_pixels
-from pytest_cvgl.scoring.plan import Plan, make_plan
-from pytest_cvgl.scoring.sources import GroundImage
+from pytest_cvgl.locks import lock_for
+from pytest_cvgl.options import Options
 from pytest_cvgl.storage import write_whole
 from pytest_cvgl.subsets import CLEAN, MIXED, Subset, in_order, subset_named
 
@@ -41,7 +44,7 @@ def export(dataset: Dataset, folder: Path, subsets: str, seed: int, dry_run: boo
     """Write what the folder lacks. No image that is there is ever written again."""
     if dataset.published:
         raise OptionError("An export is made from clean images. Drop corrupted=.")
-    plan = make_plan(dataset, subsets, seed=seed)
+    plan = make_plan(dataset, Options(subsets=subsets, seed=seed))
     if MIXED in plan.subsets and plan.subsets != (CLEAN, MIXED):
         raise OptionError("mixed is a -C-ALL set, with a folder of its own. Export it alone.")
     manifest = _continued(_manifest_of(plan), folder)
@@ -97,15 +100,17 @@ class _Job:
         return count
 
     def _render(self, position: int) -> Iterator[tuple[Path, bytes]]:
-        query, image = self._plan.order[position], GroundImage(self._plan, position)
+        query, image = self._plan.order[position], self._plan.source(position)
         for subset in self.missing[position]:
             path = self.target.folder(subset) / self.target.names[query.id]
             if subset == CLEAN:
                 yield path, _clean_copy(query)
-            elif path.suffix.lower() in (".jpg", ".jpeg"):
-                yield path, image.jpeg(subset)
-            else:  # the name stays, for others' loaders, and so do the JPEG's pixels
-                yield path, encode_png(decode_jpeg(image.jpeg(subset)))
+                continue
+            corrupted = image.corrupted(self._plan.actual_subset(subset, position))
+            jpeg = encode_jpeg(corrupted, PUBLISHED_JPEG_QUALITY)
+            # Any other name stays, for others' loaders, and so do the JPEG's pixels.
+            is_jpeg = path.suffix.lower() in (".jpg", ".jpeg")
+            yield path, jpeg if is_jpeg else encode_png(decode_jpeg(jpeg))
 
 
 def _clean_copy(query: Query) -> bytes:
@@ -188,7 +193,7 @@ def _announce(job: _Job, sample: list[bytes]) -> None:
 def _claimed(folder: Path, manifest: Manifest) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(folder / _LOCK, timeout=0):
+        with lock_for(folder / _LOCK).acquire(blocking=False):
             # Checked again, since another export may have just begun and ended.
             _continued(manifest, folder).write(folder, folder / _UNFINISHED)
             yield

@@ -7,10 +7,10 @@ from typing import Any
 
 from tabulate import tabulate
 
-from pytest_cvgl.adapter import tasks_of
 from pytest_cvgl.datasets import READERS
 from pytest_cvgl.errors import CvglError
 from pytest_cvgl.lookup import blaming, find, registered
+from pytest_cvgl.model.adapter import tasks_of
 from pytest_cvgl.subsets import CATEGORIES, EXTRA_CORRUPTIONS, check_own_name
 
 _WIDTH = 76

@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.random import Generator
 
-from pytest_cvgl.arguments import IniText, as_path
 from pytest_cvgl.errors import CorruptionError, OptionError
 from pytest_cvgl.images import Image
 from pytest_cvgl.lookup import blaming, find, registered, source_file_hash
@@ -87,7 +86,7 @@ def choose(
     names = set(stored)
     origins: dict[str, str | Corruption] = {}
     for item in items:
-        if origin := item if callable(item) else _origin_in(str(item), choice):
+        if origin := item if callable(item) else _origin_in(str(item)):
             if origins.setdefault(name_of(origin), origin) != origin:
                 raise OptionError(f"Two corruptions are named {name_of(origin)}. Rename one.")
             check_own_name(name_of(origin))
@@ -101,8 +100,6 @@ def choose(
     return subsets, {name: OwnCorruption(origins.get(name, name)) for name in sorted(needed)}
 
 
-def _origin_in(word: str, whole: Choice) -> str | None:
+def _origin_in(word: str) -> str | None:
     source, attribute, _ = split_word(word)
-    if source.endswith(".py") and isinstance(whole, IniText):
-        source = str(as_path(IniText(source, whole.folder)))
     return f"{source}:{attribute}" if source else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from pytest_cvgl.arguments import as_path, bind_arguments
+from pytest_cvgl.arguments import bind_arguments
 from pytest_cvgl.corruptions.frost_textures import photographed_textures
 from pytest_cvgl.datasets.index_files import SYNTHETIC_MARK
 from pytest_cvgl.datasets.presence import Record, with_files_checked
@@ -105,7 +105,7 @@ def _with_paths(records: Iterable[Record]) -> list[Record]:
 def _existing(name: str, path: str | Path | None) -> Path:
     if not path:
         raise OptionError(f"Say where the data is: --cvgl-data={name}=PATH.")
-    location = as_path(path).absolute()
+    location = Path(path).expanduser().absolute()
     if not location.exists():
         raise DataError(f"{location} does not exist. Give the path of your copy of {name}.")
     return location

@@ -14,7 +14,6 @@ from typing import Literal
 
 import cv2
 import numpy as np
-from filelock import FileLock
 from joblib import cpu_count
 from numpy.random import Generator
 
@@ -26,6 +25,7 @@ from pytest_cvgl.datasets.world import World, build_world, from_the_air
 from pytest_cvgl.errors import DataError, OptionError
 from pytest_cvgl.geometry import EARTH_RADIUS
 from pytest_cvgl.images import encode_jpeg, encode_png
+from pytest_cvgl.locks import lock_for
 from pytest_cvgl.storage import cache_folder, write_whole
 
 VERSION = 1  # raise it when the pictures change
@@ -81,7 +81,7 @@ def _generated(name: str, split: str, size: int, write: Callable[[Path, str, int
     root = _writable_folder() / f"{name}-v{VERSION}-{split}-{size}"
     try:
         root.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{root}.lock"):
+        with lock_for(Path(f"{root}.lock")):
             # The mark comes last and counts the files, so a damaged cache is made again.
             mark = root / SYNTHETIC_MARK
             if not (mark.exists() and mark.read_text() == _mark_for(root)):

@@ -54,7 +54,12 @@ class Query(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
-    """One split. A reader gives the first group of fields, and `open_dataset` the second."""
+    """One split of a dataset: its queries with their truth, and its gallery of tiles.
+
+    A reader gives the first group of fields, and `open_dataset` adds the second after it has
+    looked for every file. A dataset holds no pixels and never changes, so each process of a run
+    opens or inherits its own.
+    """
 
     queries: Sequence[Query] = field(repr=False)
     gallery: Sequence[Tile] = field(repr=False)

@@ -9,7 +9,6 @@ from typing import Literal
 
 import cv2
 import numpy as np
-from filelock import FileLock
 
 from pytest_cvgl.datasets.index_files import for_split, locate, parse_lines
 from pytest_cvgl.datasets.records import Dataset, Position, Query, Tile
@@ -18,6 +17,7 @@ from pytest_cvgl.images import Decoding, Image, read_bytes
 from pytest_cvgl.images.reading import decode_with_opencv
 from pytest_cvgl.images.samples import to_eight_bits
 from pytest_cvgl.lfs import refuse_lfs_pointer
+from pytest_cvgl.locks import lock_for
 from pytest_cvgl.storage import cache_folder, digest, replacing
 
 METRES_PER_PIXEL = 0.0924
@@ -118,7 +118,7 @@ class CityMap:
         if decoded.exists():
             return decoded
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / "lock"):
+        with lock_for(folder / "lock"):
             if not decoded.exists():
                 for outdated in {*folder.glob("*.npy")} - {*folder.glob(f"{version}-*")}:
                     outdated.unlink()

@@ -13,13 +13,12 @@ from typing import Literal, TypeAlias
 
 from pytest_cvgl.errors import NotMeasuredError, OptionError
 from pytest_cvgl.gates.assembly import default_tolerance, with_shared_risks
-from pytest_cvgl.gates.baseline import aligned_baseline
+from pytest_cvgl.gates.baseline import aligned_baseline, as_baseline
 from pytest_cvgl.gates.gate import Gate, checked, parse_scope
-from pytest_cvgl.gates.guessing import no_better_than_guessing
-from pytest_cvgl.gates.verdicts import judge
-from pytest_cvgl.results.file import load_results
+from pytest_cvgl.gates.judgement import judge_by
 from pytest_cvgl.results.summary import average_of
 from pytest_cvgl.results.table import Results, Score
+from pytest_cvgl.subsets import CLEAN
 from pytest_cvgl.tasks import TASKS
 from pytest_cvgl.tasks.metric import Metric, recall, within
 
@@ -96,9 +95,7 @@ def assert_no_regression(
     could be noise and is past by at most 2 points, or by 10% of the baseline's error.
     """
     results, scope = _results_and_scope(scored, subsets)
-    if isinstance(baseline, str | Path):
-        baseline = load_results(baseline)
-    aligned = aligned_baseline(baseline, results) if baseline else results.baseline
+    aligned = aligned_baseline(as_baseline(baseline), results) if baseline else results.baseline
     if aligned is None:
         raise OptionError("There is no baseline. Pass one, or name it with --cvgl-baseline.")
     if metric:
@@ -114,7 +111,8 @@ def assert_no_regression(
 
     def gate(scope: str, task: str, metric: Metric) -> Gate:
         limit = default_tolerance(metric) if tolerance is None else _exact(tolerance)
-        text = f"{scope}: drop({metric}) <= {float(100 * limit):g}%"
+        named_task = f"{task} " if len(results.tasks) > 1 else ""
+        text = f"{named_task}{scope}: drop({metric}) <= {float(100 * limit):g}%"
         each, chosen = parse_scope(scope, results)
         return Gate(
             text, task, scope, chosen, each, group, metric, "<=", limit, aligned, metric.is_error
@@ -149,17 +147,16 @@ def _exact(limit: float) -> Fraction:
 
 
 def _enforce(gates: Sequence[Gate], results: Results) -> None:
-    failures: dict[str, None] = {}
     for gate in gates:
         try:
-            guessing = no_better_than_guessing(results, checked(gate, results).task)
+            checked(gate, results)
+            results.require(gate.task, [CLEAN, *gate.subsets])
         except NotMeasuredError as error:
             raise AssertionError(f"Cannot evaluate {gate.text!r}.\n  {error}") from None
-        messages = (
-            [guessing] if guessing else [judge(gate, c, results).message for c in gate.cases()]
-        )
-        failures |= dict.fromkeys(filter(None, messages))
-    if failures:
+    judgement = judge_by(results, gates, [(g.text, case) for g in gates for case in g.cases()])
+    guessing = (judgement.guessing.get(gate.task) for gate in gates)
+    messages = (verdict.message for verdict in judgement.verdicts.values())
+    if failures := dict.fromkeys(filter(None, [*guessing, *messages])):
         raise AssertionError("\n".join(failures))
 
 

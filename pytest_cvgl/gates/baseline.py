@@ -1,18 +1,51 @@
 """Checking that earlier results can serve as a run's baseline, and lining their queries up."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pytest_cvgl.errors import DataError
+from pytest_cvgl.errors import DataError, OptionError
 from pytest_cvgl.gates.guessing import no_better_than_guessing
+from pytest_cvgl.results.file import load_results
+from pytest_cvgl.results.folder import baseline_file
 from pytest_cvgl.results.provenance import Match, differences, edited_corruptions
-from pytest_cvgl.results.table import Results
+from pytest_cvgl.results.table import Record, Results
 from pytest_cvgl.subsets import BENCHMARK, MIXED, Subset, abbreviate, subset_named
 from pytest_cvgl.tasks.outcomes import Column, Outcomes
 
 _ADVICE = "Make a baseline with this run's settings, from a model that you trust."
+
+
+def as_baseline(given: Results | str | Path) -> Results:
+    return given if isinstance(given, Results) else load_results(baseline_file(given))
+
+
+def record_of_baseline(baseline: Results | None) -> Record:
+    """The path is relative where it can be, so that another checkout finds the same file."""
+    if baseline is None:
+        return Record(baseline=None, baseline_hash=None)
+    file, here = baseline.origin.file, Path.cwd()
+    nearby = file.relative_to(here) if file and file.is_relative_to(here) else file
+    return Record(
+        baseline=nearby.as_posix() if nearby else None, baseline_hash=baseline.origin.hash
+    )
+
+
+def recorded_baseline(results: Results) -> Results | None:
+    """The baseline that a run had, which must be unchanged since."""
+    path, expected = results.record.get("baseline"), results.record.get("baseline_hash")
+    if results.baseline or not (path or expected):
+        return results.baseline
+    if not (path and baseline_file(path).exists()):
+        where = f", {path}, is not here" if path else " was never saved"
+        raise OptionError(f"The run's baseline{where}. Name it with --baseline.")
+    if (baseline := as_baseline(path)).origin.hash != expected:
+        raise OptionError(
+            f"The run's baseline, {path}, has changed since. Name the one to use with --baseline."
+        )
+    return baseline
 
 
 def aligned_baseline(baseline: Results, run: Results) -> Results:

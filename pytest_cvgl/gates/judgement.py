@@ -1,45 +1,68 @@
-"""All the verdicts on one run."""
+"""`judge`: the one place that decides whether a run passed. Everything else shows its value."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from pathlib import Path
+from typing import Literal, TypeAlias
 
-from pytest_cvgl.errors import DataError
+from pytest_cvgl.errors import OptionError
 from pytest_cvgl.gates.assembly import assemble_gates
-from pytest_cvgl.gates.baseline import aligned_baseline
+from pytest_cvgl.gates.baseline import aligned_baseline, as_baseline, recorded_baseline
 from pytest_cvgl.gates.gate import Gate
 from pytest_cvgl.gates.guessing import no_better_than_guessing
 from pytest_cvgl.gates.regression import Comparison
-from pytest_cvgl.gates.verdicts import Verdict, judge
-from pytest_cvgl.results.table import Results
+from pytest_cvgl.gates.verdicts import Verdict, verdict_on
+from pytest_cvgl.results.table import Record, Results
 from pytest_cvgl.subsets import CLEAN
 
+Case: TypeAlias = tuple[str, str]  # a gate's text, and the name of one of its cases
 Status: TypeAlias = Literal["passed", "failed", "not evaluated"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Judgement:
+    """All the verdicts on one run. It is true only if the run `passed`.
+
+    A run passes if it is complete, nothing is wrong with the model, and every gate holds.
+    """
+
     results: Results
     gates: Sequence[Gate]
-    verdicts: Mapping[tuple[str, str], Verdict]  # by the gate's text and the case
-    faults: Sequence[str]  # what is wrong with the model or the run, whatever the gates say
+    verdicts: Mapping[Case, Verdict]
+    guessing: Mapping[str, str]  # for each task at which the model only guesses, the evidence
+    failed_elsewhere: bool = False  # pytest failed for a reason that the results do not hold
 
-    def cases(self, gate: Gate, status: Status) -> list[str]:
-        return [case for case in gate.cases() if self._status_of(gate, case) == status]
+    def __bool__(self) -> bool:
+        return self.passed
 
-    def status(self, gate: Gate) -> Status:
-        if self.cases(gate, "failed"):
+    def __repr__(self) -> str:
+        return "\n".join([f"<Judgement: {self.outcome}>", *self.failure_messages])
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome in ("passed", "measured")
+
+    @property
+    def outcome(self) -> Literal["failed", "incomplete", "passed", "measured"]:
+        """A sound, complete run with no gates has only measured."""
+        if self.failure_messages or self.failed_elsewhere:
             return "failed"
-        return "not evaluated" if self.cases(gate, "not evaluated") else "passed"
+        if not self.complete:
+            return "incomplete"
+        return "passed" if self.gates else "measured"
+
+    @property
+    def faults(self) -> list[str]:
+        """What is wrong with the model or the run, whatever the gates say."""
+        # Saved results list guessing too, perhaps in the words of an earlier release.
+        faults = [*self.results.faults, *self.guessing.values()]
+        return list({fault.partition("\n")[0]: fault for fault in faults}.values())
 
     @property
     def failure_messages(self) -> list[str]:
-        unscored = (
-            f"{subset}: {reason}"
-            for subset, reason in self.results.failures.items()
-            if subset != CLEAN
-        )
+        failures = self.results.failures.items()
+        unscored = (f"{subset}: {reason}" for subset, reason in failures if subset != CLEAN)
         failed = (verdict.message for verdict in self.verdicts.values() if not verdict.passed)
         own = (f"{test} failed." for test in self.results.record.get("failed_tests", ()))
         return [*self.faults, *unscored, *failed, *own]
@@ -51,56 +74,93 @@ class Judgement:
         all_scored = all(map(results.count, results.subsets)) and "shard" not in results.provenance
         return all_scored and not any(self.cases(gate, "not evaluated") for gate in self.gates)
 
+    def cases(self, gate: Gate, status: Status) -> list[str]:
+        return [case for case in gate.cases() if self._status_of(gate, case) == status]
+
+    def status(self, gate: Gate) -> Status:
+        if self.cases(gate, "failed"):
+            return "failed"
+        return "not evaluated" if self.cases(gate, "not evaluated") else "passed"
+
     @cached_property
     def blind_spots(self) -> list[Comparison]:
         """For each compared metric, the passed case that could hide the largest drop."""
         by_metric: dict[object, list[Comparison]] = {}
-        for gate in (
-            gate for gate in self.gates if gate.baseline and not self.results.has_estimates
-        ):
-            for case in self.cases(gate, "passed"):
+        for gate in self.gates:
+            compares = gate.baseline and not self.results.has_estimates
+            for case in self.cases(gate, "passed") if compares else ():
                 comparison = Comparison(gate, gate.cases()[case], self.results)
                 if comparison.smallest_visible_drop > comparison.tolerance:
                     by_metric.setdefault((gate.task, gate.metric), []).append(comparison)
         return [max(own, key=lambda c: c.smallest_visible_drop) for own in by_metric.values()]
 
-    def record(self, tests_passed: bool = True) -> dict[str, Any]:
+    def record(self) -> Record:
+        """The results' record with these verdicts added, as `results.json` shows them."""
         gates = [
             {"gate": gate.text, "status": self.status(gate), "failed": self.cases(gate, "failed")}
             for gate in self.gates
         ]
-        passed = tests_passed and self.complete and not self.failure_messages
-        return {"passed": passed, "complete": self.complete, "faults": self.faults, "gates": gates}
+        verdicts = Record(
+            passed=self.passed, complete=self.complete, faults=self.faults, gates=gates
+        )
+        return verdicts | self.results.record | verdicts
 
     def _status_of(self, gate: Gate, case: str) -> Status:
         verdict = self.verdicts.get((gate.text, case))
         return "not evaluated" if verdict is None else "passed" if verdict.passed else "failed"
 
 
-def judge_saved(results: Results, texts: Sequence[str], baseline: Results | None) -> Judgement:
-    """The verdicts that the plugin would give on these outcomes."""
-    results.baseline = baseline and aligned_baseline(baseline, results)
-    gates = assemble_gates(texts, results, results.baseline)
-    faults = list(results.record.get("faults", ()))
-    if results.count(CLEAN):
-        faults += filter(None, (no_better_than_guessing(results, task) for task in results.tasks))
+def judge(
+    results: Results,
+    gates: str | Iterable[str] | None = None,
+    baseline: Results | str | Path | None = None,
+) -> Judgement:
+    """Give the verdicts that pytest and `cvgl check` give. `assert judge(results)` gates on them.
+
+    By default the run's own gates and baseline are used. Any `gates` replace its gates, its
+    baseline and the verdicts of its own tests. A `baseline` alone replaces only its baseline.
+    """
+    if not isinstance(results, Results):
+        raise OptionError(f"judge takes what evaluate or load_results returns, not {results!r}.")
+    texts, record = [gates] if isinstance(gates, str) else list(gates or ()), results.record.copy()
+    if baseline is not None:
+        earlier: Results | None = as_baseline(baseline)
+    else:
+        earlier = None if texts else recorded_baseline(results)
+    if texts or (earlier and earlier.origin.hash != record.get("baseline_hash")):
+        record.pop("passed", None)
+    if texts:
+        record.pop("failed_tests", None)
+        record.pop("left_out", None)
+    aligned = (
+        earlier if earlier is results.baseline else earlier and aligned_baseline(earlier, results)
+    )
+    results = replace(results, record=record, baseline=aligned)
+    assembled = assemble_gates(texts or record.get("given_gates", ()), results, results.baseline)
+    return judge_by(results, assembled)
+
+
+def judge_by(
+    results: Results, gates: Sequence[Gate], only: Collection[Case] | None = None
+) -> Judgement:
+    """Judge every case that can be judged, or `only` some of them.
+
+    A case is not evaluated if its subsets are unscored, if the model guesses at its task, or if
+    pytest left its test out. One shard cannot judge a mean.
+    """
+    record, tasks = results.record, results.tasks if results.count(CLEAN) else ()
+    guessing = {task: why for task in tasks if (why := no_better_than_guessing(results, task))}
+
+    def is_wanted(gate: str, case: str) -> bool:
+        left_out = record.get("left_out", {}).get(gate, ())
+        return case not in left_out if only is None else (gate, case) in only
+
     verdicts = {
-        (gate.text, case): judge(gate, case, results)
-        for gate in ([] if faults else gates)
+        (gate.text, case): verdict_on(gate, case, results)
+        for gate in gates
+        if gate.task not in guessing and (gate.each or "shard" not in results.provenance)
         for case in gate.cases()
-        if all(map(results.is_settled, gate.needs(case)))
-        and (gate.each or "shard" not in results.provenance)
+        if is_wanted(gate.text, case) and all(map(results.is_settled, gate.needs(case)))
     }
-    return Judgement(results, gates, verdicts, list(dict.fromkeys(faults)))
-
-
-def refuse_incomplete(results: Results) -> None:
-    if "shard" in results.provenance:
-        raise DataError("These results are one shard. Join them all with cvgl merge first.")
-    unscored = not all(map(results.is_settled, results.subsets))
-    broken = results.record.get("faults") or results.failures
-    if not broken and (unscored or results.record.get("complete") is False):
-        raise DataError(
-            "These results are incomplete: the run was interrupted, or tests were deselected. "
-            "Run it again in full; --cvgl-resume keeps what was scored."
-        )
+    failed_before = bool(record.get("complete")) and record.get("passed") is False
+    return Judgement(results, gates, verdicts, guessing, failed_before)

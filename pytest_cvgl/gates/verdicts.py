@@ -14,10 +14,7 @@ from pytest_cvgl.subsets import CLEAN, Subset, abbreviate
 
 
 class Verdict(NamedTuple):
-    """Whether one case of a gate passed, and why not if it failed.
-
-    Verdicts travel between xdist workers as JSON, so every field is a plain Python value.
-    """
+    """Whether one case of a gate passed, and why not if it failed."""
 
     gate: str  # the gate's text
     case: str
@@ -36,7 +33,7 @@ class _Ruling(NamedTuple):
     excused: float | None = None
 
 
-def judge(gate: Gate, case: str, results: Results) -> Verdict:
+def verdict_on(gate: Gate, case: str, results: Results) -> Verdict:
     """Judge one case of a gate. A gate that cannot be evaluated fails."""
     where = _where(gate, case)
     try:

@@ -4,69 +4,69 @@ from typing import NamedTuple
 
 import pytest
 
+from pytest_cvgl.evaluation.evaluation import Evaluation
 from pytest_cvgl.gates.gate import Gate
+from pytest_cvgl.plugin.errors import fail
 from pytest_cvgl.plugin.fixtures import RUN
-from pytest_cvgl.plugin.outcomes import fail
-from pytest_cvgl.plugin.run import Run
 from pytest_cvgl.results.summary import figures
 from pytest_cvgl.subsets import Subset
+from pytest_cvgl.tasks import TASKS
 
 pytestmark = pytest.mark.cvgl
 
 
-class SubsetCase(NamedTuple):
+class Check(NamedTuple):
+    """What one built-in test scores and judges: a single subset, or a gate on a mean."""
+
     task: str
-    subset: Subset
+    subsets: tuple[Subset, ...]
+    cases: list[tuple[Gate, str]]
+    is_mean: bool = False
 
 
-def cases(run: Run) -> dict[str, dict[str, SubsetCase | Gate]]:
-    """For each test function that the run has, its cases by id."""
-    job, plan = run.job, run.job.plan
-    by_function: dict[str, dict[str, SubsetCase | Gate]] = {
-        f"test_{task}": {f"{plan.dataset.name}-{s}": SubsetCase(task, s) for s in job.subsets}
+def checks(evaluation: Evaluation) -> dict[str, dict[str, Check]]:
+    """For each test function that the run has, its checks by id."""
+    plan, gates = evaluation.plan, evaluation.gates
+    by_function = {
+        f"test_{task}": {
+            f"{plan.dataset.name}-{subset}": Check(
+                task,
+                (subset,),
+                [
+                    (g, str(subset))
+                    for g in gates
+                    if g.each and g.task == task and subset in g.subsets
+                ],
+            )
+            for subset in evaluation.subsets
+        }
         for task in plan.tasks
     }
+    means = (gate for gate in gates if not (gate.each or evaluation.options.shard))
     by_function["test_gate"] = {
-        gate.text: gate for gate in job.gates if not (gate.each or job.shard)
+        g.text: Check(g.task, g.subsets, [(g, g.scope)], True) for g in means
     }
     return {name: own for name, own in by_function.items() if own}
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    own = cases(metafunc.config.stash[RUN])[metafunc.function.__name__]
-    metafunc.parametrize("cvgl_case", list(own.values()), ids=list(own))
+    own = checks(metafunc.config.stash[RUN].evaluation)[metafunc.definition.name]
+    metafunc.parametrize("cvgl_check", list(own.values()), ids=list(own))
 
 
-def test_retrieval(request: pytest.FixtureRequest, cvgl_case: SubsetCase) -> None:
-    """The model ranks this subset's queries, and meets every gate on the subset."""
-    _score_and_judge(request, *cvgl_case)
+def test_gate(request: pytest.FixtureRequest, cvgl_check: Check) -> None:
+    """The model can be scored on these subsets, and meets every gate on them."""
+    run, (task, subsets, cases, is_mean) = request.config.stash[RUN], cvgl_check
+    run.score(request.node, subsets, [task])
+    failures, results = run.judge([(gate.text, case) for gate, case in cases]), run.results
+    if not is_mean and subsets[0] in results.failures:
+        fail(f"{subsets[0]}: {results.failures[subsets[0]]}")
+    if not is_mean:
+        about = {"queries": results.count(subsets[0]), "synthetic": results.provenance["synthetic"]}
+        request.node.user_properties += (figures(results, task, subsets) | about).items()
+    if failures:
+        fail("\n".join(failures))
 
 
-def test_localization(request: pytest.FixtureRequest, cvgl_case: SubsetCase) -> None:
-    """The model places this subset's queries in their tiles, and meets every gate on it."""
-    _score_and_judge(request, *cvgl_case)
-
-
-def test_gate(request: pytest.FixtureRequest, cvgl_case: Gate) -> None:
-    """The mean over several subsets meets its limit."""
-    run = request.config.stash[RUN]
-    run.measure(request.node, cvgl_case.subsets, [cvgl_case.task])
-    run.judge(gate_cases(run, cvgl_case))
-
-
-def _score_and_judge(request: pytest.FixtureRequest, task: str, subset: Subset) -> None:
-    run = request.config.stash[RUN]
-    run.measure(request.node, [subset], [task])
-    if subset in run.results.failures:
-        fail(f"{subset}: {run.results.failures[subset]}")
-    scores = figures(run.results, task, [subset]) | {"queries": run.results.count(subset)}
-    request.node.user_properties += [*scores.items(), ("synthetic", run.job.plan.dataset.synthetic)]
-    run.judge(gate_cases(run, SubsetCase(task, subset)))
-
-
-def gate_cases(run: Run, case: SubsetCase | Gate) -> list[tuple[Gate, str]]:
-    """What a built-in test judges."""
-    if isinstance(case, Gate):
-        return [(case, case.scope)]
-    gates = (gate for gate in run.job.gates if gate.each and gate.task == case.task)
-    return [(gate, str(case.subset)) for gate in gates if case.subset in gate.subsets]
+# The same function is `test_retrieval`, `test_localization` and so on for a single subset.
+globals().update(dict.fromkeys((f"test_{task}" for task in TASKS), test_gate))

@@ -7,13 +7,13 @@ from typing import Any
 
 import pytest
 
-from pytest_cvgl.errors import OptionError, unknown_name
-from pytest_cvgl.gates.gate import Gate
+from pytest_cvgl.errors import unknown_name
+from pytest_cvgl.evaluation.evaluation import Demand
+from pytest_cvgl.gates.judgement import Case
 from pytest_cvgl.plugin import builtin
 from pytest_cvgl.plugin.fixtures import RUN
-from pytest_cvgl.plugin.outcomes import failing_on_errors
-from pytest_cvgl.plugin.run import EVERY_TASK, Needs, Run
-from pytest_cvgl.subsets import CLEAN, Subset, select
+from pytest_cvgl.plugin.run import EVERY_TASK, Run
+from pytest_cvgl.subsets import CLEAN
 
 NODE_ID = "cvgl"
 
@@ -24,10 +24,12 @@ class BuiltinTests(pytest.Module):
 
     def funcnamefilter(self, name: str) -> bool:
         # Not the project's `python_functions`, which could match none of them.
-        return name in builtin.cases(self.config.stash[RUN])
+        return name in builtin.checks(self.config.stash[RUN].evaluation)
 
 
 class Collection:
+    """Puts the built-in tests first in the session, narrowed to any ids that were pasted."""
+
     def __init__(self, config: pytest.Config) -> None:
         # A pasted id such as cvgl::test_retrieval[demo-clean] is no path, so pytest cannot take it.
         self.pasted = [arg for arg in config.args if arg.startswith(f"{NODE_ID}::")]
@@ -36,7 +38,7 @@ class Collection:
     def check_pasted_ids(self, run: Run) -> None:
         known = [
             f"{NODE_ID}::{function}{suffix}"
-            for function, cases in builtin.cases(run).items()
+            for function, cases in builtin.checks(run.evaluation).items()
             for suffix in ("", *(f"[{case}]" for case in cases))
         ]
         for pasted in self.pasted:
@@ -78,49 +80,33 @@ def _uses(item: pytest.Item, fixture: str) -> bool:
 
 
 def is_late(item: pytest.Item) -> bool:
-    """Does it judge several subsets together?"""
-    return isinstance(_parameter(item, "cvgl_case"), Gate) or _uses(item, "cvgl_results")
+    """Does this test judge several subsets together?"""
+    check = _parameter(item, "cvgl_check")
+    return check.is_mean if check else _uses(item, "cvgl_results")
 
 
-def needs_of(run: Run, items: Sequence[pytest.Item]) -> Needs:
-    needs = Needs()
-    # A fault reads best from a built-in test, and those begin with clean. Late tests come last.
-    for item in sorted(items, key=lambda item: (is_late(item), _builtin_rank(run, item))):
-        case, subset = _parameter(item, "cvgl_case"), _parameter(item, "cvgl_subset")
-        if case:
-            needs.cases += builtin.gate_cases(run, case)
-            needs.subsets.update(case.subsets if isinstance(case, Gate) else [case.subset])
-        elif _uses(item, "cvgl_results") and not run.job.shard:
-            needs.in_full.update(run.job.subsets)
+def note_demand(run: Run, items: Sequence[pytest.Item]) -> list[Case]:
+    """Tell the evaluation what these tests will ask for, and return the cases that they judge."""
+    evaluation, demand = run.evaluation, Demand()
+
+    def order(item: pytest.Item) -> tuple[bool, int]:
+        """A fault reads best from a built-in test, and those begin with clean."""
+        check, subsets = _parameter(item, "cvgl_check"), evaluation.subsets
+        return is_late(item), subsets.index(check.subsets[0]) if check else len(subsets)
+
+    for item in sorted(items, key=order):
+        check, subset = _parameter(item, "cvgl_check"), _parameter(item, "cvgl_subset")
+        if check:
+            demand.cases += check.cases
+            demand.subsets.update(check.subsets)
+        elif _uses(item, "cvgl_results") and not evaluation.options.shard:
+            demand.in_full.update(evaluation.subsets)
         elif subset and _uses(item, "cvgl_score"):
-            needs.in_full.update([CLEAN, subset])
+            demand.in_full.update([CLEAN, subset])
         else:
             continue
-        for task in (EVERY_TASK, *([case.task] if case else run.results.tasks)):
-            needs.reporters.setdefault(task, item)
-    needs.subsets |= needs.in_full
-    return needs
-
-
-def _builtin_rank(run: Run, item: pytest.Item) -> int:
-    case = _parameter(item, "cvgl_case")
-    order = run.job.subsets
-    return order.index(case.subset) if isinstance(case, builtin.SubsetCase) else len(order)
-
-
-def parametrize_subsets(metafunc: pytest.Metafunc, planned: Sequence[Subset]) -> None:
-    chosen = list(planned)
-    with failing_on_errors():
-        for marker in metafunc.definition.iter_markers("cvgl"):
-            for key in marker.kwargs.keys() - {"subsets"}:
-                raise unknown_name("argument of the cvgl marker", key, ["subsets"])
-            if marker.args:
-                raise OptionError('Name the argument: @pytest.mark.cvgl(subsets="fog,noise").')
-            if "subsets" in marker.kwargs:
-                marked = select(marker.kwargs["subsets"], [s.corruption for s in planned])
-                chosen = [subset for subset in chosen if subset in marked]
-    skip = pytest.mark.skip(reason="this run leaves out the test's subsets")
-    rows = [pytest.param(subset, id=str(subset)) for subset in chosen]
-    metafunc.parametrize(
-        "cvgl_subset", rows or [pytest.param(None, marks=skip, id="unscored")], indirect=True
-    )
+        for task in (EVERY_TASK, *([check.task] if check else run.results.tasks)):
+            run.reporters.setdefault(task, item)
+    demand.subsets |= demand.in_full
+    evaluation.demand = demand
+    return [(gate.text, case) for gate, case in demand.cases]

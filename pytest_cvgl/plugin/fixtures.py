@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_cvgl.plugin import options
+from pytest_cvgl.errors import OptionError, unknown_name
+from pytest_cvgl.plugin.errors import failing_on_errors
+from pytest_cvgl.plugin.settings import given, options_of
 
 if TYPE_CHECKING:
     from pytest_cvgl import Batch, Dataset, Results, Score, Subset
-    from pytest_cvgl.adapter import Model
+    from pytest_cvgl.evaluation.plan import Plan
+    from pytest_cvgl.model.adapter import Model
     from pytest_cvgl.plugin.run import Run
-    from pytest_cvgl.scoring.plan import Plan
 
 __tracebackhide__ = True
 
@@ -31,21 +33,20 @@ def _run(config: pytest.Config) -> Run:
 
 
 def _has_data(config: pytest.Config) -> bool:
-    sources = options.on_command_line(config, "data"), options.in_ini_file(config, "data")
-    return RUN in config.stash or any((*sources, options.in_environment("data")))
+    return RUN in config.stash or bool(given(config, "data"))
 
 
 def _plan(config: pytest.Config) -> Plan:
     if RUN in config.stash:
-        return config.stash[RUN].job.plan
+        return config.stash[RUN].evaluation.plan
     if not _has_data(config):
         pytest.skip(_NO_DATA)
-    from pytest_cvgl.plugin.outcomes import failing_on_errors
-    from pytest_cvgl.plugin.preparation import plan_from_options
+    from pytest_cvgl.evaluation.plan import dataset_of, make_plan
 
     if _PLAN_WITHOUT_MODEL not in config.stash:
         with failing_on_errors():
-            config.stash[_PLAN_WITHOUT_MODEL] = plan_from_options(config, None)
+            options = options_of(config)
+            config.stash[_PLAN_WITHOUT_MODEL] = make_plan(dataset_of(options), options)
     return config.stash[_PLAN_WITHOUT_MODEL]
 
 
@@ -61,15 +62,30 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     config = metafunc.config
     needs_model = {"cvgl_score", "cvgl_model", "cvgl_results"} & {*metafunc.fixturenames}
     if RUN not in config.stash and (needs_model or not _has_data(config)):
-        skip = pytest.mark.skip(reason=_NO_MODEL if needs_model else _NO_DATA)
-        metafunc.parametrize(
-            "cvgl_subset", [pytest.param(None, marks=skip, id="unscored")], indirect=True
-        )
-        return
-    from pytest_cvgl.plugin.collection import parametrize_subsets
+        subsets, reason = [], _NO_MODEL if needs_model else _NO_DATA
+    else:
+        planned = config.stash[RUN].evaluation if RUN in config.stash else _plan(config)
+        with failing_on_errors():
+            subsets = _marked(metafunc, planned.subsets)
+        reason = "this run leaves out the test's subsets"
+    rows = [pytest.param(subset, id=str(subset)) for subset in subsets]
+    unscored = pytest.param(None, marks=pytest.mark.skip(reason=reason), id="unscored")
+    metafunc.parametrize("cvgl_subset", rows or [unscored], indirect=True)
 
-    own = config.stash[RUN].job.subsets if RUN in config.stash else _plan(config).subsets
-    parametrize_subsets(metafunc, own)
+
+def _marked(metafunc: pytest.Metafunc, planned: Sequence[Subset]) -> list[Subset]:
+    from pytest_cvgl.subsets import select
+
+    chosen = list(planned)
+    for marker in metafunc.definition.iter_markers("cvgl"):
+        for key in marker.kwargs.keys() - {"subsets"}:
+            raise unknown_name("argument of the cvgl marker", key, ["subsets"])
+        if marker.args:
+            raise OptionError('Name the argument: @pytest.mark.cvgl(subsets="fog,noise").')
+        if "subsets" in marker.kwargs:
+            marked = select(marker.kwargs["subsets"], [subset.corruption for subset in planned])
+            chosen = [subset for subset in chosen if subset in marked]
+    return chosen
 
 
 @pytest.fixture
@@ -94,10 +110,11 @@ def cvgl_batches(request: pytest.FixtureRequest, cvgl_subset: Subset) -> Iterato
 
     It needs no model, and can be iterated once.
     """
-    from pytest_cvgl.plugin.workers import core_share
-    from pytest_cvgl.scoring.batches import ground_batches
+    from pytest_cvgl.evaluation.batches import ground_batches
+    from pytest_cvgl.evaluation.devices import core_share
 
-    batches = ground_batches(_plan(request.config), cvgl_subset, core_share(request.config))
+    workers = getattr(request.config, "workerinput", {}).get("workercount", 1)
+    batches = ground_batches(_plan(request.config), cvgl_subset, core_share(workers))
     yield batches
     batches.close()
 
@@ -121,11 +138,11 @@ def cvgl_score(request: pytest.FixtureRequest, cvgl_subset: Subset) -> Score:
 def cvgl_results(request: pytest.FixtureRequest) -> Results:
     """The whole run, as in `cvgl_results.value("rce", "weather")`. Such tests run last."""
     run = _run(request.config)
-    if run.job.shard:
+    if run.evaluation.options.shard:
         # Not a skip: no shard would run the test, and the merged job would pass without it.
         pytest.fail(
             "A shard has only part of the results, so no shard can run this test. Write it as a "
             "gate, which cvgl check judges, or leave it out of the shards with --deselect.",
             pytrace=False,
         )
-    return run.measured(request.node, run.job.subsets)
+    return run.measured(request.node, run.evaluation.subsets)

@@ -1,159 +1,155 @@
 """What each process does. Without xdist, the one process is the `Leader` and runs every test."""
 
-import tempfile
+import time
 from collections.abc import Generator, Sequence
-from pathlib import Path
+from dataclasses import asdict, replace
 from typing import Any
 
 import pytest
 
-from pytest_cvgl.plugin.closing import Closing, reserve_report_folder
-from pytest_cvgl.plugin.collection import Collection, is_late, needs_of
+from pytest_cvgl.evaluation.devices import usable_gpus
+from pytest_cvgl.evaluation.progress import forecast
+from pytest_cvgl.evaluation.store import Team, shared_root
+from pytest_cvgl.gates.baseline import as_baseline
+from pytest_cvgl.gates.judgement import Case
+from pytest_cvgl.plugin.closing import Closing
+from pytest_cvgl.plugin.collection import Collection, is_late, note_demand
+from pytest_cvgl.plugin.errors import refusing_on_errors
 from pytest_cvgl.plugin.fixtures import RUN
-from pytest_cvgl.plugin.forecast import Forecast
-from pytest_cvgl.plugin.journal import Journal
-from pytest_cvgl.plugin.leases import Lease, remove_unless_live
-from pytest_cvgl.plugin.outcomes import refusing_on_errors
 from pytest_cvgl.plugin.run import Run
-from pytest_cvgl.plugin.workers import host_of, is_worker, pin_to_gpus, usable_gpus
+from pytest_cvgl.plugin.settings import options_of, refuse_lost_settings
+from pytest_cvgl.reports.folder import check_writable
+from pytest_cvgl.reports.sentences import heading
+from pytest_cvgl.results.file import parse_results, read_results_text
 
-_SHARED_PREFIX = "pytest-cvgl-shared-"
 
-
-def register_roles(config: pytest.Config) -> None:
+def register_roles(config: pytest.Config, runs_tests: bool) -> None:
     collection = Collection(config)
-    role = Worker if is_worker(config) else Leader
+    is_worker = hasattr(config, "workerinput")
     config.pluginmanager.register(collection, "cvgl-collection")
-    config.pluginmanager.register(role(config, collection), "cvgl-role")
+    role = Worker(config) if is_worker else Leader(config, collection, runs_tests)
+    config.pluginmanager.register(role, "cvgl-role")
 
 
-class Role:
-    def __init__(self, config: pytest.Config, collection: Collection) -> None:
-        self.config, self._collection = config, collection
-
-    @property
-    def run(self) -> Run:
-        return self.config.stash[RUN]
-
-    def start(self) -> None:
-        with refusing_on_errors():
-            self.config.stash[RUN] = Run(self.config)
-            self._collection.check_pasted_ids(self.run)
-
-
-class Worker(Role):
+class Worker:
     """Runs the tests of single subsets, and sends what it learns along with their reports."""
 
+    def __init__(self, config: Any) -> None:
+        self._config = config
+
     def pytest_sessionstart(self) -> None:
-        self.start()
-        given, engine = self.config.workerinput, self.run.engine  # type: ignore[attr-defined]
-        engine.earlier_runs = given["cvgl_earlier_runs"]
-        engine.shared_folder = given["cvgl_shared"] and Path(given["cvgl_shared"])
-        self.run.scores_ahead = engine.shared_folder is not None
+        config, text = self._config, self._config.workerinput["cvgl_baseline"]
+        with refusing_on_errors():
+            baseline = parse_results(text, "The baseline") if text else None
+            self._run = config.stash[RUN] = Run(config, options_of(config), baseline)
+        self._run.evaluation.team = Team(**config.workerinput["cvgl_team"])
+
+    def pytest_sessionfinish(self) -> None:
+        self._run.evaluation.close()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
         ids = {item: item.nodeid for item in items}  # before xdist's loadgroup adds to them
         yield
         late = [ids.get(item, item.nodeid) for item in items if is_late(item)]
-        self.run.needs = needs_of(self.run, items)
-        self.config.workeroutput.update(cvgl_late=late, cvgl_cases=self.run.needs.case_keys())  # type: ignore[attr-defined]
+        self._config.workeroutput.update(cvgl_late=late, cvgl_cases=note_demand(self._run, items))
         items[:] = [item for item in items if not is_late(item)]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if news := self.run.news():
+        if news := self._run.news():
             report.__dict__["cvgl_news"] = news
         return report
 
 
-class Leader(Role):
-    """Gathers the results, and runs the tests that need many subsets once those are in."""
+class Leader:
+    """Gathers the results, and then runs the *late* tests, which need many subsets."""
 
-    def __init__(self, config: pytest.Config, collection: Collection) -> None:
-        super().__init__(config, collection)
+    def __init__(self, config: pytest.Config, collection: Collection, runs_tests: bool) -> None:
+        self._config, self._collection, self._runs_tests = config, collection, runs_tests
         self._late_ids: list[str] = []
+        self._selected: set[Case] = set()
         self._hosts = [""]  # of each process that scores
-        self._forecast = Forecast()
+        self._started: float | None = time.monotonic()  # until the forecast is made
 
     @pytest.hookimpl(tryfirst=True)  # before xdist starts workers
     def pytest_sessionstart(self) -> None:
+        config = self._config
         with refusing_on_errors():
-            reserve_report_folder(self.config)  # first, so that a refused run outdates it too
-        self.start()
-        config, run = self.config, self.run
-        self._journal = Journal(config.invocation_params.dir, run.job.name, run.job.shard)
-        config.add_cleanup(self._journal.close)
-        run.engine.earlier_runs = self._journal.earlier_runs() if run.job.resumes else []
-        run.engine.on_scored = self._save_own_news
-        self._closing = Closing(config, run, self._journal, bool(self._collection.pasted))
-        config.pluginmanager.register(self._closing, "cvgl-closing")
+            refuse_lost_settings(config)
+            options = options_of(config)
+            if options.report and self._runs_tests:
+                check_writable(options.report)
+            baseline = as_baseline(options.baseline) if options.baseline else None
+            run = self._run = config.stash[RUN] = Run(config, options, baseline)
+            self._collection.check_pasted_ids(run)
+        if self._runs_tests:
+            config.add_cleanup(run.evaluation.close)
+            closing = Closing(config, run, self._selected, bool(self._collection.pasted))
+            config.pluginmanager.register(closing, "cvgl-closing")
+
+    def pytest_report_header(self) -> list[str]:
+        return [f"cvgl: {heading(self._run.results)}"]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
-        pin_to_gpus(specs, usable_gpus(self.config))
-        self._hosts = [host_of(spec) for spec in specs]
-        remove_unless_live(Path(tempfile.gettempdir()).glob(f"{_SHARED_PREFIX}*"))
-        shared = Lease(Path(tempfile.gettempdir()), _SHARED_PREFIX)
-        self.config.add_cleanup(shared.remove)
-        self.run.engine.shared_folder = shared.folder
+        evaluation = self._run.evaluation
+        gpus = usable_gpus(evaluation.options.device)
+        # Each worker is pinned through its environment, so before anything is imported.
+        for number, spec in enumerate(spec for spec in specs if spec.popen and gpus):
+            spec.env.setdefault("CUDA_VISIBLE_DEVICES", gpus[number % len(gpus)])
+        self._hosts = list(map(_host_of, specs))
+        root, remove = shared_root(evaluation.team)
+        self._config.add_cleanup(remove)
+        evaluation.team = replace(evaluation.team, root=root, shares_work=True)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        spec, engine = node.gateway.spec, self.run.engine
-        node.workerinput.update(
-            cvgl_shared=str(engine.shared_folder) if spec.popen else None,
-            cvgl_neighbours=self._hosts.count(host_of(spec)),
-            cvgl_baseline=self.run.job.baseline_text,
-            cvgl_earlier_runs=engine.earlier_runs,
-        )
+        spec, baseline = node.gateway.spec, self._run.results.baseline
+        team = asdict(self._run.evaluation.team) if spec.popen else {"is_remote": True}
+        node.workerinput["cvgl_team"] = team | {"size": self._hosts.count(_host_of(spec))}
+        file = baseline and baseline.origin.file  # it is sent, since a worker may be elsewhere
+        node.workerinput["cvgl_baseline"] = file and read_results_text(file)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
-        self.run.engine.lost_a_worker |= error is not None
+        self._run.lost_a_worker |= error is not None
         output = getattr(node, "workeroutput", {})
         self._late_ids = output.get("cvgl_late", self._late_ids)
-        self._closing.selected_cases.update(output.get("cvgl_cases", ()))
+        self._selected.update(output.get("cvgl_cases", ()))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
-        run = self.run
         if news := report.__dict__.pop("cvgl_news", None):
-            run.learn(news)
-            self._journal.append(news)
-        elif not hasattr(report, "node"):  # one of this process's own tests
-            self._save_own_news()
+            self._run.learn(news)
         yield
-        terminal = self.config.pluginmanager.get_plugin("terminalreporter")
-        if (
-            terminal
-            and report.when == "call"
-            and self.config.get_verbosity() >= 0
-            and not run.job.stops_early
-        ):
-            line = self._forecast.line(
-                run.results, run.subsets_needed, run.paces.values(), len(self._hosts)
-            )
-            if line:
-                terminal.write_line(line)
+        if report.when == "call" and self._started and self._config.get_verbosity() >= 0:
+            self._forecast(time.monotonic() - self._started)
 
-    def _save_own_news(self) -> None:
-        if self.run.engine.fingerprint and (news := self.run.news()):
-            self._journal.append(news)
+    def _forecast(self, elapsed: float) -> None:
+        """Say once how long the run will take, from the pace of its first corrupted subsets."""
+        run, results = self._run, self._run.results
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        paces = [pace for pace in (run.evaluation.pace, *run.paces.values()) if pace.images]
+        scored = sum(map(results.is_settled, results.subsets))
+        left = ((run.subsets_needed or len(run.evaluation.demand.subsets)) - scored) * len(
+            results.truth.ids
+        )
+        if terminal and paces and scored > 1 and left > 0 and not run.evaluation.options.early_stop:
+            terminal.write_line(f"cvgl: {forecast(paces, left, elapsed, len(self._hosts))}")
+            self._started = None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
-        if self._late_ids:
-            # The workers have applied -k, -m and --lf already.
+        if self._late_ids:  # the workers have applied -k, -m and --lf already
             items[:] = chosen = [item for item in items if item.nodeid in self._late_ids]
             yield
             items[:] = chosen
         else:
             yield
             items.sort(key=is_late)
-        self.run.needs = needs_of(self.run, items)
-        self._closing.selected_cases.update(self.run.needs.case_keys())
+        self._selected.update(note_demand(self._run, items))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -168,13 +164,15 @@ class Leader(Role):
         return outcome
 
     def _collect_late_tests(self, session: pytest.Session) -> list[pytest.Item]:
-        earlier, verbosity = session.testscollected, self.config.option.verbose
-        self.config.option.verbose = -1  # or the terminal would announce a second collection
-        try:
+        earlier = session.testscollected
+        with pytest.MonkeyPatch.context() as patch:  # or the terminal would announce it
+            patch.setattr(self._config.option, "verbose", -1)
             items = list(session.perform_collect())
-        finally:
-            self.config.option.verbose = verbosity
         if lost := set(self._late_ids) - {item.nodeid for item in items}:
             raise pytest.UsageError(f"Workers collected {min(lost)}, but the main process cannot.")
         session.testscollected += earlier
         return items
+
+
+def _host_of(spec: Any) -> str:
+    return "" if spec.popen else spec.ssh or str(spec.socket).rpartition(":")[0]

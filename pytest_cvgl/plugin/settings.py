@@ -1,94 +1,97 @@
-"""The options' values. The command line wins over the environment, and that over the ini file."""
+"""Reading the options. The command line wins over the environment, and that over the ini file.
 
+Every pytest run imports this module, so it must stay light.
+"""
+
+import os
 import re
 from itertools import takewhile
-from pathlib import Path
+from typing import Literal
 
 import pytest
 
-from pytest_cvgl.arguments import IniText, as_path
 from pytest_cvgl.errors import OptionError, unknown_name
-from pytest_cvgl.plugin.options import OPTIONS, in_environment, in_ini_file, on_command_line
+from pytest_cvgl.options import OPTIONS, SWITCH, Given, Option, Options
 
-_INI_FILES = (
-    "pytest.toml",
-    ".pytest.toml",
-    "pytest.ini",
-    ".pytest.ini",
-    "pyproject.toml",
-    "tox.ini",
-    "setup.cfg",
-)
+_INI_FILES = "pytest.toml .pytest.toml pytest.ini .pytest.ini pyproject.toml tox.ini setup.cfg"
 
 
-class Settings:
-    def __init__(self, config: pytest.Config) -> None:
-        self._config = config
-
-    def all(self, name: str) -> list[str]:
-        """Every value given, from the weakest source to the strongest."""
-        config = self._config
-        folder = config.inipath.parent if config.inipath else config.invocation_params.dir
-        from_ini = [IniText(value, folder) for value in in_ini_file(config, name)]
-        return [*from_ini, *in_environment(name), *on_command_line(config, name)]
-
-    def text(self, name: str) -> str | None:
-        values = self.all(name)
-        if values and not values[-1].strip():
-            raise OptionError(f"{OPTIONS[name].flag} is empty. Give it a value, or leave it out.")
-        return values[-1] if values else None
-
-    def number(self, name: str, default: int) -> int:
-        text = self.text(name)
-        try:
-            return default if text is None else int(text)
-        except ValueError:
-            raise OptionError(f"{OPTIONS[name].flag} takes a whole number, not {text!r}.") from None
-
-    def flag(self, name: str) -> bool:
-        return self.text(name) == "True"
-
-    def path(self, name: str) -> Path | None:
-        text = self.text(name)
-        return None if text is None else as_path(text).absolute()
-
-    def arguments(self, name: str) -> dict[str, str]:
-        for text in self.all(name):
-            if "=" not in text:
-                raise OptionError(f"{OPTIONS[name].flag} takes KEY=VALUE, not {text!r}.")
-        return dict(map(split_pair, self.all(name)))
-
-    def refuse_mistyped_keys(self) -> None:
-        """pytest only warns of `cvgl_gate`, which would leave a release ungated."""
-        known = [option.key for option in OPTIONS.values()]
-        # pytest 9 deprecated `inicfg` and has no public successor.
-        given = getattr(self._config, "_inicfg", None)
-        for key in self._config.inicfg if given is None else given:
-            if key == "cvgl_model":
-                raise OptionError(
-                    "cvgl_model is no ini key, so that a plain pytest never starts scoring. "
-                    "Use --cvgl-model."
-                )
-            if key.lower().replace("-", "_").startswith("cvgl_") and key not in known:
-                raise unknown_name("ini key", key, known)
-
-    def refuse_bypassed_ini_file(self) -> None:
-        """pytest looks for its ini file from any path in its arguments, `--cvgl-report out` too."""
-        config, here = self._config, self._config.invocation_params.dir
-        loaded = config.inipath and config.inipath.parent
-        if config.getoption("inifilename") or (loaded and loaded.is_relative_to(here)):
-            return
-        nearer = takewhile(lambda folder: folder != loaded, (here, *here.parents))
-        for path in (folder / name for folder in nearer for name in _INI_FILES):
-            if path.is_file() and re.search(rb"(?im)^\s*cvgl_\w+\s*=", path.read_bytes()):
-                raise OptionError(
-                    f"pytest did not load {path}, so its cvgl settings would be lost. A path in "
-                    "the arguments led it elsewhere: join options to their values with =, or "
-                    f"add -c {path}."
-                )
+def add_options(parser: pytest.Parser) -> None:
+    add = parser.getgroup("cvgl", "cross-view geo-localization under image corruptions").addoption
+    adapter = "score this adapter: an entry point, module:attr or file.py:attr"
+    add("--cvgl-model", metavar="NAME", help=adapter)
+    for option in OPTIONS.values():
+        kind: Literal["bool", "linelist", "string"] = "linelist" if option.repeatable else "string"
+        if option.metavar == SWITCH:
+            add(option.flag, action="store_const", const="True", help=option.help)
+            kind = "bool"
+        else:
+            action = "append" if option.repeatable else "store"
+            add(
+                option.flag,
+                dest=option.key,
+                metavar=option.metavar,
+                action=action,
+                help=option.help,
+            )
+        parser.addini(option.key, option.help, kind)
 
 
-def split_pair(text: str) -> tuple[str, str]:
-    """`KEY=VALUE`. A value from the ini file still knows where its paths start."""
-    key, _, value = (part.strip() for part in text.partition("="))
-    return key, IniText(value, text.folder) if isinstance(text, IniText) else value
+def argument(config: pytest.Config, name: str) -> object:
+    """An option's value on the command line, even before pytest has parsed all of that."""
+    return getattr(config.option, name, None) or getattr(config.known_args_namespace, name, None)
+
+
+def given(config: pytest.Config, name: str) -> list[Given]:
+    """Every value of an option, from the weakest source to the strongest."""
+    option = OPTIONS[name]
+    folder = config.inipath.parent if config.inipath else config.invocation_params.dir
+    values = [Given(str(value), folder) for value in _in_ini_file(config, option) if value != ""]
+    if name == "data" and os.environ.get("CVGL_DATA"):
+        values.append(Given(os.environ["CVGL_DATA"]))
+    if (typed := argument(config, option.key)) is not None:
+        values += map(Given, typed if isinstance(typed, list) else [str(typed)])
+    return values
+
+
+def options_of(config: pytest.Config) -> Options:
+    return Options.parse({name: given(config, name) for name in OPTIONS})
+
+
+def _in_ini_file(config: pytest.Config, option: Option) -> list[object]:
+    try:
+        value = config.getini(option.key)
+    except (TypeError, pytest.UsageError):
+        if option.metavar == SWITCH:
+            raise
+        value = config._inicfg[option.key].value  # a number or list in the strict [tool.pytest]
+    if not isinstance(value, list):
+        return [value]
+    return value if option.repeatable else [",".join(map(str, value))]
+
+
+def refuse_lost_settings(config: pytest.Config) -> None:
+    """pytest would go on without a mistyped key or an ini file, and leave a release ungated."""
+    known, here = [option.key for option in OPTIONS.values()], config.invocation_params.dir
+    keys = getattr(config, "_inicfg", None)  # pytest 9 deprecated `inicfg`, and has no successor
+    for key in config.inicfg if keys is None else keys:
+        if key == "cvgl_model":
+            raise OptionError(
+                "cvgl_model is no ini key, so that a plain pytest never starts scoring. "
+                "Use --cvgl-model."
+            )
+        if key.lower().replace("-", "_").startswith("cvgl_") and key not in known:
+            raise unknown_name("ini key", key, known)
+
+    # pytest looks for its ini file from any path in its arguments, even `--cvgl-report out`.
+    loaded = config.inipath and config.inipath.parent
+    if config.getoption("inifilename") or (loaded and loaded.is_relative_to(here)):
+        return
+    nearer = takewhile(lambda folder: folder != loaded, (here, *here.parents))
+    for path in (folder / name for folder in nearer for name in _INI_FILES.split()):
+        if path.is_file() and re.search(rb"(?im)^\s*cvgl_\w+\s*=", path.read_bytes()):
+            raise OptionError(
+                f"pytest did not load {path}, so its cvgl settings would be lost. A path in the "
+                f"arguments led it elsewhere: join options to their values with =, or add "
+                f"-c {path}."
+            )

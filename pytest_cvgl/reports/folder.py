@@ -1,6 +1,7 @@
 """The files that people read, beside `results.json`."""
 
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pytest_cvgl.gates.judgement import Judgement
@@ -8,25 +9,36 @@ from pytest_cvgl.reports.html import html
 from pytest_cvgl.reports.markdown import markdown
 from pytest_cvgl.reports.paper import as_csv, as_latex, own_rows
 from pytest_cvgl.results.examples import Example
-from pytest_cvgl.storage import has_mark, refuse_to_replace, write_whole
+from pytest_cvgl.results.file import save_results
+from pytest_cvgl.results.folder import (
+    REPORTS,
+    RESULTS,
+    cannot_write,
+    discard_earlier,
+    refuse_foreign_reports,
+)
+from pytest_cvgl.storage import refuse_to_replace, write_whole
 from pytest_cvgl.tasks import TASKS
 
-_FILES = ("report.html", "table.csv", "table.tex", "summary.md")
-_MARKS = {"report.html": b'content="pytest-cvgl"', "table.csv": b"model,metric,clean,snow,"}
+
+def check_writable(folder: Path) -> None:
+    """Refuse a report's folder before the run, and not after it."""
+    try:
+        refuse_to_replace(folder / RESULTS)
+        refuse_foreign_reports(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise cannot_write(folder, error) from error
 
 
-def has_reports(folder: Path) -> bool:
-    return any(has_mark(folder / name, mark) for name, mark in _MARKS.items())
-
-
-def check_report_folder(folder: Path) -> None:
-    if not has_reports(folder):
-        refuse_to_replace(*(folder / name for name in _FILES))
-
-
-def remove_reports(folder: Path) -> None:
-    for name in _FILES if has_reports(folder) else ():
-        (folder / name).unlink(missing_ok=True)
+def save_with_reports(folder: Path, judgement: Judgement, examples: Iterable[Example]) -> None:
+    """Save a run. Only results with all their subsets replace those that were set aside."""
+    results = judgement.results
+    save_results(results, folder / RESULTS)
+    write_reports(folder, {results.provenance["model"]: judgement}, list(examples))
+    if judgement.complete or results.record.get("shard_failed") is False:
+        discard_earlier(folder, results.baseline.origin.file if results.baseline else None)
 
 
 def write_reports(
@@ -40,5 +52,5 @@ def write_reports(
         as_latex(rows),
         markdown([*judgements.values()]),
     )
-    for name, text in zip(_FILES, texts, strict=True):
+    for name, text in zip(REPORTS, texts, strict=True):
         write_whole(folder / name, text.encode())

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pytest_cvgl.gates.judgement import Judgement
-from pytest_cvgl.reports.sentences import caveats, heading, outcome, verdict_lines
+from pytest_cvgl.reports.sentences import caveats, heading, verdict_lines
 from pytest_cvgl.reports.tables import Table, tables
 from pytest_cvgl.reports.terminal import laid_out
 
@@ -16,7 +16,7 @@ def markdown(judgements: Sequence[Judgement]) -> str:
 
 
 def _blocks(judgement: Judgement) -> Iterator[str]:
-    yield f"## {outcome(judgement)}: {_text(heading(judgement.results))}"
+    yield f"## {judgement.outcome.capitalize()}: {_text(heading(judgement.results))}"
     lines = [
         f"**{status.capitalize()}** " * bool(status) + _text(text)
         for status, text in verdict_lines(judgement)

@@ -23,15 +23,6 @@ def heading(results: Results) -> str:
     return f"{about['model']} on {dataset}: {queries} queries, {about['gallery_size']:,} tiles"
 
 
-def outcome(judgement: Judgement) -> str:
-    record = judgement.results.record
-    if judgement.failure_messages or (record.get("complete") and record.get("passed") is False):
-        return "Failed"
-    if not judgement.complete:
-        return "Incomplete"
-    return "Passed" if judgement.gates else "Measured"
-
-
 def caveats(results: Results) -> list[str]:
     about, notes = results.provenance, []
     if about["synthetic"]:
@@ -47,6 +38,11 @@ def caveats(results: Results) -> list[str]:
         notes.append(
             f"{identical:,} of {about['gallery_size']:,} tiles are identical to another tile. "
             "Identical tiles count as one place, so check that they are not placeholders."
+        )
+    if about.get("draws_random_numbers"):
+        notes.append(
+            "The model draws random numbers. They are seeded, so these scores repeat, but check "
+            "that no dropout or random augmentation was left on by mistake."
         )
     if about.get("batch_dependent"):
         notes.append(

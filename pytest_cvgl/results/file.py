@@ -2,24 +2,27 @@
 
 import json
 import zlib
-from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pytest_cvgl.errors import DataError, OptionError
-from pytest_cvgl.results.outdated import mark_current, mark_outdated
+from pytest_cvgl.results.folder import (
+    RESULTS,
+    earlier_results,
+    has_reports,
+    results_file,
+    set_aside,
+)
 from pytest_cvgl.results.packing import pack, pack_names, unpack, unpack_names
+from pytest_cvgl.results.parts import Part, merge
 from pytest_cvgl.results.summary import average_scope, figures_with_intervals, subset_scores
-from pytest_cvgl.results.table import Results
-from pytest_cvgl.storage import has_mark, refuse_to_replace, write_whole
-from pytest_cvgl.subsets import Subset, subset_named
+from pytest_cvgl.results.table import Origin, Record, Results
+from pytest_cvgl.storage import digest, write_whole
+from pytest_cvgl.subsets import in_order, subset_named
 from pytest_cvgl.tasks.outcomes import Truth
 
 FORMAT = 1
-_RECORD = (
-    *("passed", "complete", "shard_failed", "faults", "failed_tests"),
-    *("gates", "given_gates", "baseline", "baseline_hash"),
-)
+_RECORD = Record.__optional_keys__
 _NEEDED = {
     "model",
     "dataset",
@@ -33,7 +36,8 @@ _TRUTH_NAMES = ("ids", "groups")
 
 
 def save_results(results: Results, path: str | Path) -> None:
-    """Write the file whole or not at all."""
+    """Write the file whole or not at all. A report of the results that it replaces is set aside."""
+    file, part = results_file(path), Part.of(results, results.subsets).to_json()
     averages: dict[str, dict[str, Any]] = {"mean": {}}
     for task in results.tasks:
         if scope := average_scope(results, task):
@@ -56,18 +60,15 @@ def save_results(results: Results, path: str | Path) -> None:
             for name, value in vars(results.truth).items()
             if value is not None
         },
-        **measurements(results, results.subsets),
+        "failures": {str(s): results.failures[s] for s in in_order(results.failures)},
+        "outcomes": {
+            task: {str(s): part["outcomes"][task][str(s)] for s in results.scored(task)}
+            for task in results.tasks
+        },
     }
-    write_whole(results_file(path), f"{_lay_out(document)}\n".encode())
-    mark_current(results_file(path))
-
-
-def reserve(path: Path) -> None:
-    """Say that new results are coming. Those under another name are kept, as baselines are."""
-    if path.name == "results.json" and has_mark(path, b'{\n "format": '):
-        mark_outdated(path)
-    else:
-        refuse_to_replace(path)
+    if file.name == RESULTS and has_reports(file.parent):
+        set_aside(file.parent)
+    write_whole(file, f"{_lay_out(document)}\n".encode())
 
 
 def _lay_out(value: Any, depth: int = 0) -> str:
@@ -79,42 +80,12 @@ def _lay_out(value: Any, depth: int = 0) -> str:
     return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 
-def measurements(results: Results, subsets: Iterable[Subset]) -> dict[str, Any]:
-    """These subsets' outcomes and failures as JSON values, for the file or another process."""
-    chosen = list(subsets)
-    return {
-        "failures": {str(s): results.failures[s] for s in chosen if s in results.failures},
-        "outcomes": {
-            task: {
-                str(subset): {name: pack(column) for name, column in outcomes.items()}
-                for subset in chosen
-                if (outcomes := results.outcomes.get((task, subset)))
-            }
-            for task in results.tasks
-        },
-    }
-
-
-def add_measurements(results: Results, measured: Mapping[str, Any]) -> None:
-    for name, reason in measured["failures"].items():
-        results.fail(subset_named(name), reason)
-    for task, by_subset in measured["outcomes"].items():
-        for name, columns in by_subset.items():
-            results.outcomes[task, subset_named(name)] = {
-                source: unpack(packed) for source, packed in columns.items()
-            }
-
-
-def results_file(path: str | Path) -> Path:
-    """A folder stands for the `results.json` in it."""
-    given = Path(path)
-    is_folder = given.is_dir() or not (given.suffix or given.exists())
-    return given / "results.json" if is_folder else given
-
-
 def load_results(path: str | Path) -> Results:
     """Read a `results.json`, or the one in a report's folder."""
-    return parse_results(read_results_text(path), str(results_file(path)))
+    file = results_file(path)
+    results = parse_results(text := read_results_text(file), str(file))
+    results.origin = Origin(file.absolute(), digest(text))
+    return results
 
 
 def read_results_text(path: str | Path) -> str:
@@ -122,6 +93,11 @@ def read_results_text(path: str | Path) -> str:
     try:
         return file.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
+        if not file.exists() and (earlier := earlier_results(file)):
+            raise DataError(
+                f"{file} is missing: the last run or merge that was to write it did not finish. "
+                f"Repeat that one. The results from before it are in {earlier.parent}."
+            ) from error
         raise DataError(
             f"Cannot read {file}: {error.strerror}. A run with --cvgl-report writes such a file."
         ) from error
@@ -144,9 +120,9 @@ def parse_results(text: str, file: str) -> Results:
             Truth(**truth),
             {task: tuple(sources) for task, sources in document["sources"].items()},
             tuple(map(subset_named, document["subsets"])),
-            record={key: document[key] for key in _RECORD if key in document},
+            record=cast(Record, {key: document[key] for key in document if key in _RECORD}),
         )
-        add_measurements(results, document)
+        merge(results, [Part.from_json(document)])
         if missing := _NEEDED - results.provenance.keys():
             raise KeyError(min(missing))
     except (ValueError, LookupError, TypeError, AttributeError, zlib.error, OptionError) as error:

@@ -1,17 +1,15 @@
 """Joining the shards of a run."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 
 from pytest_cvgl.errors import DataError
-from pytest_cvgl.results.table import Results
+from pytest_cvgl.results.parts import Part, merge
+from pytest_cvgl.results.provenance import Difference, Match, differences, edited_corruptions
+from pytest_cvgl.results.table import Record, Results
 from pytest_cvgl.subsets import CLEAN, abbreviate
 from pytest_cvgl.tasks import TASKS
 
-# Shards may run on different machines.
-_MAY_DIFFER = {"shard", "device", "versions", "probe_pixels"}
 _ROUNDING_SHARE = 0.01  # of outcomes, that another GPU's arithmetic may turn
-_TO_JUDGE_BY = ("given_gates", "baseline", "baseline_hash")
 
 
 def merge_shards(shards: Mapping[str, Results]) -> Results:
@@ -27,11 +25,9 @@ def merge_shards(shards: Mapping[str, Results]) -> Results:
         if number in names:
             raise DataError(f"{names[number]} and {name} are both shard {number}. Leave one out.")
         names[number] = name
-        ours, theirs = _settings(first), _settings(shard)
-        if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
-            key = differing[0]
+        for what, ours, theirs in _differences(first, shard):
             raise DataError(
-                f"{first_name} and {name} differ in {key}: {ours.get(key)} and {theirs.get(key)}. "
+                f"{first_name} and {name} differ in {what}: {ours} and {theirs}. "
                 "Run every shard with the same model and options."
             )
         _check_same_clean_outcomes(first, shard, f"{first_name} and {name}")
@@ -40,18 +36,17 @@ def merge_shards(shards: Mapping[str, Results]) -> Results:
         raise DataError(f"Missing shards: {abbreviate(absent, 10)}. Run them, and merge again.")
 
     ordered = [shards[names[number]] for number in sorted(names, reverse=True)]
-    merged = replace(
-        ordered[-1],
-        provenance={key: value for key, value in ordered[-1].provenance.items() if key != "shard"},
-        outcomes={key: value for shard in ordered for key, value in shard.outcomes.items()},
-        failures={key: value for shard in ordered for key, value in shard.failures.items()},
-    )
     failed_tests = {test for shard in ordered for test in shard.record.get("failed_tests", ())}
-    merged.record = {
-        "complete": not merged.failures,
-        "failed_tests": sorted(failed_tests),
-        **{key: value for key, value in merged.record.items() if key in _TO_JUDGE_BY},
-    }
+    merged = Results(first.provenance.copy(), first.truth, first.sources, first.subsets)
+    merge(merged, (Part.of(shard, shard.subsets) for shard in ordered))
+    del merged.provenance["shard"]
+    merged.record = Record(
+        complete=not merged.failures,
+        failed_tests=sorted(failed_tests),
+        given_gates=first.record.get("given_gates", []),
+        baseline=first.record.get("baseline"),
+        baseline_hash=first.record.get("baseline_hash"),
+    )
     if any(shard.record.get("shard_failed") for shard in ordered):
         merged.record["passed"] = False
     if unscored := [s for s in merged.subsets if not merged.is_settled(s)]:
@@ -60,7 +55,7 @@ def merge_shards(shards: Mapping[str, Results]) -> Results:
 
 
 def _check_same_clean_outcomes(first: Results, other: Results, names: str) -> None:
-    """Every shard scores them, which shows a difference that no hash covers."""
+    """Every shard scores the clean images, which can show a difference that no hash covers."""
     for task in first.tasks if first.count(CLEAN) and other.count(CLEAN) else ():
         metric, tiles = TASKS[task].rce_base, first.provenance["gallery_size"]
         ours, theirs = (
@@ -74,14 +69,18 @@ def _check_same_clean_outcomes(first: Results, other: Results, names: str) -> No
             )
 
 
-def _settings(shard: Results) -> dict[str, object]:
-    kept = {key: value for key, value in shard.provenance.items() if key not in _MAY_DIFFER}
-    pixels = shard.provenance.get("probe_pixels", {})
-    return {
-        **kept,
-        **{f"the pixels of {name}": pixels.get(name) for name in kept.get("own_corruptions", ())},
-        "number of shards": shard.provenance.get("shard", [0, 0])[1],
-        "subsets": abbreviate(shard.subsets, len(shard.subsets)),
-        "gates": shard.record.get("given_gates"),
-        "baseline": shard.record.get("baseline_hash"),  # its path may differ
-    }
+def _differences(first: Results, other: Results) -> Iterator[Difference]:
+    yield from differences(first.provenance, other.provenance, Match.MERGE)
+    for name in edited_corruptions(first.provenance, other.provenance):
+        pixels = (shard.provenance["probe_pixels"][name] for shard in (first, other))
+        yield Difference(f"the pixels of {name}", *pixels)
+    ours, theirs = (
+        {
+            "number of shards": shard.provenance["shard"][1],
+            "subsets": abbreviate(shard.subsets, len(shard.subsets)),
+            "gates": shard.record.get("given_gates"),
+            "baseline": shard.record.get("baseline_hash"),  # its path may differ
+        }
+        for shard in (first, other)
+    )
+    yield from (Difference(key, ours[key], theirs[key]) for key in ours if ours[key] != theirs[key])

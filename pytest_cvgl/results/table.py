@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import compress
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +20,36 @@ from pytest_cvgl.tasks.outcomes import Column, Outcomes, Truth
 from pytest_cvgl.tasks.task import Guess
 
 
+class Record(TypedDict, total=False):
+    """What a run was judged by, and how that came out. These are the first keys of its file."""
+
+    passed: bool
+    complete: bool
+    shard_failed: bool
+    faults: list[str]  # what is wrong with the model or the run, whatever the gates say
+    failed_tests: list[str]  # the user's own
+    gates: list[dict[str, Any]]  # each one's verdict, for readers of the file
+    left_out: dict[str, list[str]]  # for each gate, the cases whose tests pytest did not run
+    given_gates: list[str]
+    baseline: str | None  # its path
+    baseline_hash: str | None
+
+
+class Origin(NamedTuple):
+    """The file that results were read from, so that a run can record its baseline."""
+
+    file: Path | None = None
+    hash: str = "unsaved"
+
+
 @dataclass(eq=False)
 class Results:
-    """A whole run. `results.value("rce")` is the paper's RCE; `results["fog-3"]` is a `Score`."""
+    """What a run measured: each query's outcome in each subset, and a record of how.
+
+    `results.value("rce")` is the paper's RCE, and `results["fog-3"]` is a `Score`. Every figure
+    is computed from the outcomes when it is asked for, with no model and no images. An
+    `Evaluation` fills blank results subset by subset, and `load_results` reads saved ones.
+    """
 
     provenance: Provenance
     truth: Truth = field(repr=False)
@@ -29,8 +57,9 @@ class Results:
     subsets: tuple[Subset, ...] = field(repr=False)  # all that the run set out to score
     outcomes: dict[tuple[str, Subset], Outcomes] = field(default_factory=dict, repr=False)
     failures: dict[Subset, str] = field(default_factory=dict, repr=False)
-    record: dict[str, Any] = field(default_factory=dict, repr=False)  # how the run was judged
+    record: Record = field(default_factory=Record, repr=False)
     baseline: "Results | None" = field(default=None, repr=False)  # of --cvgl-baseline, aligned
+    origin: Origin = field(default=Origin(), repr=False)
 
     def __getitem__(self, subset: str | Subset) -> "Score":
         chosen, *others = select([subset], self.own_corruptions)
@@ -65,18 +94,26 @@ class Results:
         return [subset for subset in self.subsets if (task, subset) in self.outcomes]
 
     def count(self, subset: Subset) -> int:
-        """How many queries it has outcomes for: always the first ones."""
+        """The number of queries that the subset has outcomes for. They are the first ones."""
         outcomes = self.outcomes.get((self.tasks[0], subset))
         return len(outcomes[self.sources[self.tasks[0]][0]]) if outcomes else 0
 
     def is_settled(self, subset: Subset) -> bool:
-        """Has it outcomes, or a reason for having none?"""
+        """Does the subset have outcomes, or a reason for having none?"""
         return bool(self.count(subset)) or subset in self.failures
 
     def fail(self, subset: Subset, reason: str) -> None:
         self.failures[subset] = reason
         for task in self.tasks:
             self.outcomes.pop((task, subset), None)
+
+    @property
+    def faults(self) -> list[str]:
+        return self.record.get("faults", [])
+
+    def add_fault(self, reason: str) -> None:
+        if reason not in self.faults:
+            self.record["faults"] = [*self.faults, reason]
 
     def is_estimate(self, subset: Subset) -> bool:
         return 0 < self.count(subset) < len(self.truth.ids)

@@ -11,20 +11,29 @@ These columns are stored for each query, with a value for each of its tiles:
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from pytest_cvgl.errors import DataError, ModelError
 from pytest_cvgl.tasks.metric import MEDIAN_ERROR, POSITION_METRICS, within
-from pytest_cvgl.tasks.outcomes import MILLIMETRES, Column, Outcomes
+from pytest_cvgl.tasks.outcomes import MILLIMETRES, Column, Outcomes, to_centimetres, whole
 from pytest_cvgl.tasks.slips import likely_slip
-from pytest_cvgl.tasks.task import Guess, Task, chernoff_bound
+from pytest_cvgl.tasks.task import Answers, Guess, Task, chernoff_bound
 
 if TYPE_CHECKING:
-    from pytest_cvgl.datasets.records import Dataset
+    from torch import Tensor
+
+    from pytest_cvgl.datasets.records import Dataset, Position
+    from pytest_cvgl.model.calls import CheckedModel, Encoded
+    from pytest_cvgl.model.meta import Meta
 
 THOUSANDTHS = 1000
+_POINTS_KEPT = 64
+# A camera may lie a little outside its tile, but an answer this far out is in other units.
+_FARTHEST_FRACTION = 10
 # A collapsed regression head can lean the right way every time, by a centimetre.
 _MOST_OF_THE_DECOYS_ERROR = 0.95
 _GUESSES = {"decoy_error": "with the wrong ground images", "centre_error": "at the tile's centre"}
@@ -37,9 +46,42 @@ class Localization(Task):
     compared = (MEDIAN_ERROR, within(5))
     measured_by = {"error": "localization"}  # noqa: RUF012
     sample_can_clear_guessing = False  # its mean error counts, which no sample bounds
+    answers_in_tiles = True
 
     def sources(self, dataset: Dataset) -> tuple[str, ...]:
         return ("error",)
+
+    def answer(self, model: CheckedModel, ground: Encoded, tiles: Sequence[Encoded]) -> Tensor:
+        return model.localize_in_each(ground, tiles)
+
+    def outcomes(self, model: CheckedModel, answers: Answers) -> Outcomes:
+        points = _fractions(model, answers.to_queries[self.name], answers)
+        truth = np.array(
+            [
+                [
+                    _placed(answers.dataset, *pair)
+                    for pair in zip(query.positions, metas, strict=True)
+                ]
+                for query, metas in zip(answers.queries, answers.tile_metas, strict=True)
+            ]
+        )
+        position, size, scale = truth[..., :2], truth[..., 2:4], truth[..., 4]
+
+        def error_of(fractions: NDArray[np.floating] | float) -> Column:
+            return whole(np.linalg.norm(fractions * size - position, axis=-1) * scale * MILLIMETRES)
+
+        error = error_of(points)
+        outcomes = {"error": error if answers.is_clean else to_centimetres(error)}
+        if answers.is_first:
+            outcomes["points"] = whole(THOUSANDTHS * points[:_POINTS_KEPT])
+        if answers.is_clean:
+            outcomes["decoy_error"] = error_of(
+                _fractions(model, answers.to_decoys[self.name], answers)
+            )
+            outcomes["centre_error"] = error_of(0.5)
+        if answers.is_clean and answers.is_first:
+            outcomes["true_points"] = whole(THOUSANDTHS * (position / size)[:_POINTS_KEPT])
+        return outcomes
 
     def guess(self, clean: Outcomes, provenance: Mapping[str, Any]) -> Guess:
         error, decoy_error = clean["error"], clean["decoy_error"]
@@ -72,3 +114,33 @@ def localization_chance(error: Column, decoy_error: Column) -> float:
         lambda t: (np.logaddexp(t * weight, -t * weight) - np.log(2)).sum(),
         np.geomspace(1e-2, 300, 32),
     )
+
+
+def _fractions(
+    model: CheckedModel, batches: Sequence[Tensor], answers: Answers
+) -> NDArray[np.floating]:
+    points = model.joined("localize", batches, answers.paths).cpu().numpy().astype(float)
+    if (farthest := abs(points).max()) > _FARTHEST_FRACTION:
+        raise ModelError(
+            f"{model.name}.localize returned {farthest:g}, far outside the tile. "
+            "Return (x, y) as fractions of its width and height, not as pixels or metres."
+        )
+    return points
+
+
+def _placed(dataset: Dataset, position: Position, meta: Meta) -> tuple[float, ...]:
+    """The camera's x and y, and the tile's width, height and metres per pixel."""
+    tile, size = dataset.tile(position.tile), (meta.width, meta.height)
+    if tile.size not in (None, size):
+        raise DataError(
+            f"{tile.path} is {size[0]}×{size[1]}, but its labels and scale are for "
+            f"{'×'.join(map(str, tile.size or ()))}. Use the tiles as they were downloaded."
+        )
+    if max(abs(position.x / size[0] - 0.5), abs(position.y / size[1] - 0.5)) > 1:
+        raise DataError(
+            f"The camera at ({position.x:g}, {position.y:g}) is far outside {tile.path}, "
+            f"which is {size[0]}×{size[1]}. Give positions in that image's pixels."
+        )
+    if tile.metres_per_pixel is None:
+        raise DataError(f"{tile.path} has no metres per pixel, which localization needs.")
+    return position.x, position.y, *size, tile.metres_per_pixel

@@ -21,10 +21,13 @@ import numpy as np
 from pytest_cvgl.geometry import metres_between
 from pytest_cvgl.tasks.metric import POSITION_METRICS, Metric, recall
 from pytest_cvgl.tasks.outcomes import MILLIMETRES, Column, Outcomes, Truth, whole
-from pytest_cvgl.tasks.task import Guess, Task, chernoff_bound
+from pytest_cvgl.tasks.task import Answers, Guess, Task, chernoff_bound
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from pytest_cvgl.datasets.records import Dataset, Query
+    from pytest_cvgl.model.calls import CheckedModel, Encoded
 
 _KS: tuple[int | str, ...] = (1, 5, 10, "1%")
 
@@ -46,6 +49,7 @@ class Retrieval(Task):
         "error": "retrieval on a dataset with coordinates",
     }
     sample_can_clear_guessing = True
+    needs_gallery = True
 
     def sources(self, dataset: Dataset) -> tuple[str, ...]:
         available = {
@@ -55,6 +59,16 @@ class Retrieval(Task):
             "error": _has_coordinates(dataset),
         }
         return tuple(source for source, present in available.items() if present)
+
+    def answer(self, model: CheckedModel, ground: Encoded, tiles: Sequence[Encoded]) -> Tensor:
+        return model.descriptors(ground)
+
+    def outcomes(self, model: CheckedModel, answers: Answers) -> Outcomes:
+        assert answers.gallery is not None
+        ground = model.joined("encode_ground", answers.to_queries.pop(self.name), answers.paths)
+        if answers.is_first and len(ground) > 1 and all(map(ground[0].equal, ground[1:])):
+            raise model.constant_descriptors("ground", corrupted=not answers.is_clean)
+        return answers.gallery.outcomes(ground, answers.metas, answers.queries, answers.is_clean)
 
     def truth(self, dataset: Dataset, queries: Sequence[Query]) -> dict[str, Column]:
         if not _has_coordinates(dataset):

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,7 +16,32 @@ from pytest_cvgl.tasks.metric import Metric
 from pytest_cvgl.tasks.outcomes import Column, Outcomes, Truth
 
 if TYPE_CHECKING:  # saved results are judged without torch or OpenCV
+    from torch import Tensor
+
     from pytest_cvgl.datasets.records import Dataset, Query
+    from pytest_cvgl.model.calls import CheckedModel, Encoded
+    from pytest_cvgl.model.meta import Meta
+    from pytest_cvgl.tasks.ranking import Gallery
+
+
+@dataclass
+class Answers:
+    """What a model has answered for one block of queries in one subset, batch by batch."""
+
+    dataset: Dataset
+    queries: Sequence[Query]
+    is_clean: bool
+    is_first: bool  # the first block of its subset
+    gallery: Gallery | None
+    metas: list[Meta] = field(default_factory=list)
+    tile_metas: list[tuple[Meta, ...]] = field(default_factory=list)  # of each query's tiles
+    # For each task, by name: the answers to the queries' own ground images, and to their decoys.
+    to_queries: dict[str, list[Tensor]] = field(default_factory=lambda: defaultdict(list))
+    to_decoys: dict[str, list[Tensor]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def paths(self) -> list[Path]:
+        return [query.path for query in self.queries]
 
 
 class Guess(NamedTuple):
@@ -40,10 +68,20 @@ class Task(ABC):
     compared: tuple[Metric, ...]  # with a baseline, unless a gate says otherwise
     measured_by: Mapping[str, str]  # for each source, what a run needs in order to have it
     sample_can_clear_guessing: bool  # or else early stopping scores every clean image
+    needs_gallery = False
+    answers_in_tiles = False  # the model answers in each of a query's tiles, and gets decoys too
 
     @abstractmethod
     def sources(self, dataset: Dataset) -> tuple[str, ...]:
         """The columns that metrics can read on this dataset. The first is always stored."""
+
+    @abstractmethod
+    def answer(self, model: CheckedModel, ground: Encoded, tiles: Sequence[Encoded]) -> Tensor:
+        """Get the model's answers for one batch, with a row for each ground image."""
+
+    @abstractmethod
+    def outcomes(self, model: CheckedModel, answers: Answers) -> Outcomes:
+        """Compare a block's answers with the truth."""
 
     def truth(self, dataset: Dataset, queries: Sequence[Query]) -> dict[str, Column]:
         """The further fields of `Truth` that `derived` needs."""

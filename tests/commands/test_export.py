@@ -14,14 +14,14 @@ from filelock import FileLock
 from pytest_cvgl import DataError, OptionError, Query, assert_no_regression, evaluate, open_dataset
 from pytest_cvgl.cli import main
 from pytest_cvgl.datasets.published import open_published
+from pytest_cvgl.evaluation.batches import ground_batches
 from pytest_cvgl.gates.baseline import check_same_benchmark
 from pytest_cvgl.images import read_image
-from pytest_cvgl.scoring.batches import ground_batches
-from pytest_cvgl.scoring.plan import make_plan
 from pytest_cvgl.subsets import Subset
 from support.adapters import Pixels
 from support.layouts import save, save_text
 from support.pictures import scene
+from support.plans import make_plan
 from support.signals import heed_ctrl_c
 
 

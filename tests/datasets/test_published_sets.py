@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from pytest_cvgl import DataError, Subset, evaluate, open_dataset
+from pytest_cvgl.evaluation.batches import ground_batches
 from pytest_cvgl.images import read_image
-from pytest_cvgl.scoring.batches import ground_batches
-from pytest_cvgl.scoring.plan import make_plan
 from pytest_cvgl.subsets import BENCHMARK, MIXED
 from support.adapters import Pixels
 from support.layouts import save, save_text
+from support.plans import make_plan
 
 
 def write_inverted(dataset, folder):

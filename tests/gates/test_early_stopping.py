@@ -8,7 +8,7 @@ import pytest
 from pytest_cvgl import assert_recall_above
 from pytest_cvgl.gates.assembly import assemble_gates
 from pytest_cvgl.gates.early_stopping import decide, next_round
-from pytest_cvgl.gates.verdicts import judge
+from pytest_cvgl.gates.verdicts import verdict_on
 from support.outcomes import made_up
 
 COUNT = 3000
@@ -68,8 +68,8 @@ def test_clear_cases_stop_early_with_the_full_runs_verdict(task, text, shift, pa
     run = stopped(full, [gate])
     assert max(map(run.count, run.subsets)) < COUNT / 3
     (case,) = gate.cases()
-    assert judge(gate, case, run).passed == judge(gate, case, full).passed == passes
-    assert judge(gate, case, run).measured.startswith("about")
+    assert verdict_on(gate, case, run).passed == verdict_on(gate, case, full).passed == passes
+    assert verdict_on(gate, case, run).measured.startswith("about")
 
 
 @pytest.mark.parametrize(
@@ -115,8 +115,8 @@ def test_a_drop_that_could_be_noise_gets_the_full_runs_verdict(task, metric, shi
     for _ in range(20):
         baseline, full = (shuffled(task, rng, s, count=300) for s in (0, shift))
         gate = assemble_gates([f"fog-1: drop({metric}) <= {limit}"], full, baseline)[0]
-        assert judge(gate, "fog-1", full).passed == passes
-        assert judge(gate, "fog-1", stopped(full, [gate])).passed == passes
+        assert verdict_on(gate, "fog-1", full).passed == passes
+        assert verdict_on(gate, "fog-1", stopped(full, [gate])).passed == passes
         almost_all = first(full, dict.fromkeys(full.subsets, 299))
         assert decide(gate, "fog-1", almost_all) in (None, passes)
 

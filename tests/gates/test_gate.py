@@ -10,7 +10,7 @@ from pytest_cvgl import (
     assert_recall_above,
 )
 from pytest_cvgl.gates.gate import parse_gate
-from pytest_cvgl.gates.verdicts import judge
+from pytest_cvgl.gates.verdicts import verdict_on
 from support.outcomes import full_run, made_up, ranks
 
 RETRIEVAL = full_run(clean=0.8, corrupted=0.6, fog=0.1)
@@ -23,7 +23,7 @@ LOCALIZATION = made_up(
 
 def failing(text, results=RETRIEVAL):
     gate = parse_gate(text, results)
-    return [case for case in gate.cases() if not judge(gate, case, results).passed]
+    return [case for case in gate.cases() if not verdict_on(gate, case, results).passed]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_the_task_is_required_only_where_two_would_fit():
 
 def test_an_undefined_rce_fails():
     results = full_run(clean=0, corrupted=0)
-    verdict = judge(parse_gate("mean: rce < 0.5", results), "mean", results)
+    verdict = verdict_on(parse_gate("mean: rce < 0.5", results), "mean", results)
     assert not verdict.passed
     assert "RCE is undefined" in verdict.message
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from pytest_cvgl import OptionError
 from pytest_cvgl.gates.gate import parse_gate
-from pytest_cvgl.gates.verdicts import judge
+from pytest_cvgl.gates.verdicts import verdict_on
 from support.outcomes import full_run
 
 RESULTS = full_run(clean=0.9, corrupted=0.6, fog=0.3)
@@ -38,7 +38,7 @@ def test_a_gate_means_the_same_however_it_is_typed(scope, op, percent, spelling,
     gate = parse_gate("".join(map(str.__add__, gaps, parts)), RESULTS)
     (case,) = gate.cases()
     assert gate.limit == limit
-    assert judge(gate, case, RESULTS).passed == (margin > 0 if op in "<>" else margin >= 0)
+    assert verdict_on(gate, case, RESULTS).passed == (margin > 0 if op in "<>" else margin >= 0)
 
 
 WORDS = "each mean clean fog fog-3 mixed retrieval in : , recall@1 rce drop( rce( ) within@ m"
@@ -54,4 +54,4 @@ def test_a_damaged_gate_is_refused_by_name_or_can_be_judged(junk, at):
     except OptionError as error:
         assert str(error).startswith("In the gate")  # noqa: PT017
     else:
-        assert all(judge(gate, case, RESULTS).measured for case in gate.cases())
+        assert all(verdict_on(gate, case, RESULTS).measured for case in gate.cases())

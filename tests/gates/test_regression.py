@@ -7,7 +7,7 @@ from scipy import stats
 from pytest_cvgl import DataError, OptionError, assert_no_regression
 from pytest_cvgl.gates.assembly import SIGNIFICANCE
 from pytest_cvgl.gates.baseline import aligned_baseline
-from pytest_cvgl.gates.judgement import judge_saved
+from pytest_cvgl.gates.judgement import judge
 from pytest_cvgl.reports.sentences import caveats, verdict_lines
 from pytest_cvgl.subsets import BENCHMARK, MIXED, Subset
 from support.outcomes import full_run, made_up, ranks
@@ -16,7 +16,7 @@ BASELINE = full_run(0.9, 0.7, count=2000)
 
 
 def failed(results, *gates, baseline=BASELINE):
-    verdicts = judge_saved(results, gates, baseline).verdicts.values()
+    verdicts = judge(results, gates, baseline).verdicts.values()
     return {verdict.case: verdict.message for verdict in verdicts if not verdict.passed}
 
 
@@ -81,7 +81,7 @@ def test_an_unsupported_drop_fails_a_sample_and_names_the_sample_needed():
 def test_a_small_sample_says_how_large_a_drop_it_could_have_seen():
     def lines(count):
         run = full_run(0.9, 0.7, count=count)
-        return " ".join(text for _, text in verdict_lines(judge_saved(run, [], run)))
+        return " ".join(text for _, text in verdict_lines(judge(run, [], run)))
 
     flips = (stats.norm.isf(SIGNIFICANCE / 82) + stats.norm.ppf(0.8)) ** 2
     assert f"needs a drop of {flips:.2f} points to confirm it" in lines(100)
@@ -160,7 +160,7 @@ def test_drifted_pixels_are_pointed_out():
     baseline, run = full_run(0.9, 0.7), full_run(0.9, 0.7)
     baseline.provenance["probe_pixels"] = {"fog": "a", "snow": "b"}
     run.provenance["probe_pixels"] = {"fog": "a", "snow": "c"}
-    assert "The pixels of snow differ" in caveats(judge_saved(run, [], baseline).results)[-1]
+    assert "The pixels of snow differ" in caveats(judge(run, [], baseline).results)[-1]
 
 
 def test_the_helper():

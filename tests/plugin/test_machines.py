@@ -12,10 +12,10 @@ from pathlib import Path
 import execnet
 import pytest
 import torch
+from joblib import cpu_count
 
 from pytest_cvgl.cli import main
-from pytest_cvgl.plugin import workers
-from pytest_cvgl.scoring.shards import cost, subsets_of_shard
+from pytest_cvgl.evaluation.shards import cost, subsets_of_shard
 from pytest_cvgl.subsets import BENCHMARK, CLEAN
 from support import adapters
 from support.adapters import images_encoded
@@ -30,8 +30,11 @@ VISIBLE = os.environ.get("CUDA_VISIBLE_DEVICES")
 
 def pytest_sessionfinish(session):
     if name := getattr(session.config, "workerinput", {}).get("workerid"):
-        threads = sys.modules["torch"].get_num_threads()
-        pathlib.Path(f"{name}.json").write_text(json.dumps([VISIBLE, threads]))
+        pathlib.Path(f"{name}.json").write_text(json.dumps([VISIBLE, THREADS]))
+
+def pytest_runtest_teardown():
+    global THREADS
+    THREADS = sys.modules["torch"].get_num_threads()
 """
 
 
@@ -45,7 +48,7 @@ def test_workers_share_the_callers_gpus_and_the_cores(cvgl, pytester, monkeypatc
     cvgl("-n", count, SUBSETS).assert_outcomes(passed=11)
     seen = [json.loads(path.read_text()) for path in sorted(pytester.path.glob("gw*.json"))]
     assert [visible for visible, _ in seen] == expected
-    assert max(threads for _, threads in seen) <= max(1, round(workers.cpu_count() / len(seen)))
+    assert max(threads for _, threads in seen) <= max(1, round(cpu_count() / len(seen)))
 
 
 @pytest.mark.parametrize(

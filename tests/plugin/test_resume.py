@@ -10,7 +10,6 @@ import time
 import pytest
 
 from pytest_cvgl.cli import main
-from pytest_cvgl.plugin import journal
 from support import adapters
 from support.adapters import images_encoded
 from support.layouts import write_cvusa

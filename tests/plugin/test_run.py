@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 import pytest_cvgl
-from pytest_cvgl.plugin import progress
+from pytest_cvgl.evaluation import progress
 from support.adapters import Pixels, images_encoded
 from support.layouts import save, write_marked_manifest
 from support.pictures import scene

@@ -10,7 +10,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from pytest_cvgl.gates.judgement import judge_saved
+from pytest_cvgl.gates.judgement import judge
 from pytest_cvgl.images import encode_jpeg
 from pytest_cvgl.reports.folder import write_reports
 from pytest_cvgl.reports.published_recall import PUBLISHED_RECALL
@@ -24,7 +24,7 @@ HOSTILE = "=1+1 <img src=x> *a* [b](c) | _d_ 50% & ``` @team"
 
 def written(folder, runs, gates=(), baseline=None, examples=()):
     write_reports(
-        folder, {name: judge_saved(run, gates, baseline) for name, run in runs.items()}, examples
+        folder, {name: judge(run, gates, baseline) for name, run in runs.items()}, examples
     )
     return {path.name: path.read_text() for path in folder.iterdir()}
 

@@ -1,0 +1,174 @@
+"""`CheckedModel`: calling an adapter, and refusing output that would make a score meaningless."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from pytest_cvgl.errors import ModelError
+from pytest_cvgl.lookup import blaming
+from pytest_cvgl.memory import needing_memory
+from pytest_cvgl.model.adapter import Model, RetrievalModel
+from pytest_cvgl.model.batches import Stacked
+from pytest_cvgl.model.caller import Caller
+from pytest_cvgl.model.features import copied
+from pytest_cvgl.model.meta import Meta, PairMeta
+from pytest_cvgl.model.modes import Modes
+
+DESCRIPTOR = "descriptor"  # the key that retrieval keeps, where `encode_*` returns a dict
+
+
+class Encoded(NamedTuple):
+    """What `encode_*` returned for a batch. `view` is "ground" or "aerial" throughout."""
+
+    view: str
+    features: Any
+    metas: list[Meta]
+
+    def kept(self) -> "Encoded":
+        """A copy that the model's next call cannot overwrite."""
+        return self._replace(features=copied(self.features))
+
+
+class CheckedModel:
+    """A model on its device and in eval mode. Scoring reaches the adapter only through this."""
+
+    def __init__(self, model: Model, device: torch.device, seed: int) -> None:
+        self.model, self.device, self.name = model, device, type(model).__name__
+        self.modes = Modes()
+        if not hasattr(model, "training"):
+            raise ModelError(f"{self.name}.__init__ must call super().__init__() first.")
+        moving = f"Moving {self.name} to {device}"
+        with (
+            needing_memory(moving, "Run fewer workers on each device."),
+            blaming(moving, ModelError),
+        ):
+            model.to(device)
+            self.modes.set_eval(model)
+        self.caller = Caller(model, device, seed)
+        self.batch_dependent = bool(model.batch_dependent)
+        similarity = getattr(model, "similarity", None)
+        self.uses_cosine = getattr(similarity, "__func__", None) is RetrievalModel.similarity
+
+    @contextmanager
+    def on_trial(self) -> Iterator[None]:
+        """Give every call the same random numbers, notice draws, and find hidden modules."""
+        self.caller.watching = True
+        try:
+            with self.modes.reaching_unregistered_modules():
+                yield
+        finally:
+            self.caller.watching = False
+
+    def encode(self, view: str, batch: Stacked) -> Encoded:
+        features = self._call(f"encode_{view}", batch.metas, self._on_device(batch.value))
+        return Encoded(view, features, batch.metas)
+
+    def descriptors(self, encoded: Encoded) -> torch.Tensor:
+        """A copy of what retrieval needs of the features. For cosine, it has unit length."""
+        method, features, count = f"encode_{encoded.view}", encoded.features, len(encoded.metas)
+        if isinstance(features, Mapping) and DESCRIPTOR in features:
+            features = self._on_device(features[DESCRIPTOR])
+        rows = self._rows(method, features, count)
+        if not rows[0].numel():
+            raise ModelError(f"{self.name}.{method} returned empty descriptors.")
+        if not self.uses_cosine:
+            return rows.clone()
+        flat = rows.reshape(count, -1).to(torch.promote_types(rows.dtype, torch.float32))
+        # Scaling first keeps very large or small values from overflowing in the norm.
+        peak = _largest_magnitude(flat).clamp_min(torch.finfo(flat.dtype).tiny)
+        scaled = (flat / peak[:, None]).float()
+        return torch.nn.functional.normalize(scaled, out=scaled)
+
+    def similarity(
+        self, ground: torch.Tensor, aerial: torch.Tensor, meta: PairMeta
+    ) -> torch.Tensor:
+        # The model gets copies, so that an in-place operation cannot damage the gallery.
+        scores = self._call("similarity", meta, ground.clone(), aerial.clone())
+        scores = self._rows("similarity", scores, len(ground), (len(aerial),))
+        return scores.to(torch.promote_types(scores.dtype, torch.float32), copy=True)
+
+    def localize(self, ground: Encoded, aerial: Encoded) -> torch.Tensor:
+        """Features serve several pairs, so the model gets copies of them."""
+        meta = PairMeta(ground.metas, aerial.metas)
+        points = self._call("localize", meta, copied(ground.features), copied(aerial.features))
+        return self._rows("localize", points, len(meta.ground), (2,)).to(torch.float32, copy=True)
+
+    def localize_in_each(self, ground: Encoded, tiles: Sequence[Encoded]) -> torch.Tensor:
+        return torch.stack([self.localize(ground, aerial) for aerial in tiles], dim=1)
+
+    def joined(
+        self, method: str, batches: Sequence[torch.Tensor], names: Sequence[object]
+    ) -> torch.Tensor:
+        """Join a method's output for several batches. `names` tell the user which image was bad."""
+        self.check_sizes(method, batches)
+        return self.finite(method, torch.cat(list(batches)), names)
+
+    def check_sizes(self, method: str, batches: Sequence[torch.Tensor]) -> None:
+        if len(sizes := {tuple(batch.shape[1:]) for batch in batches}) > 1:
+            first, second, *_ = sorted(sizes)
+            raise ModelError(
+                f"{self.name}.{method} returned descriptors of unequal size: {first} and "
+                f"{second}. Give every image a descriptor of the same size."
+            )
+
+    def finite(self, method: str, rows: torch.Tensor, names: Sequence[object]) -> torch.Tensor:
+        bad = ~torch.isfinite(_largest_magnitude(rows.reshape(len(rows), -1)))
+        if bad.any():
+            raise ModelError(
+                f"{self.name}.{method} returned NaN or infinite values for {int(bad.sum())} of "
+                f"{len(rows)} images, such as {names[int(bad.int().argmax())]}. Look for a "
+                "division by zero, an overflow in half precision, or damaged weights."
+            )
+        return rows
+
+    def constant_descriptors(self, view: str, corrupted: bool = False) -> ModelError:
+        advice = (
+            "Check with cvgl preview that the corruption leaves something of the images."
+            if corrupted
+            else "Check that the weights load, and that the images reach the network."
+        )
+        return ModelError(
+            f"{self.name}.encode_{view} returned a constant descriptor: the same for every image. "
+            f"{advice}"
+        )
+
+    def _call(self, method: str, meta: list[Meta] | PairMeta, *inputs: Any) -> Any:
+        """The first image of a batch names it, since every process forms the same batches."""
+        firsts = [own[0] for own in meta] if isinstance(meta, PairMeta) else meta[:1]
+        key = "" if self.caller.watching else " ".join(first.id for first in firsts)
+        return self._on_device(self.caller.call(method, key, meta, *inputs))
+
+    def _rows(
+        self, method: str, output: Any, count: int, row: tuple[int, ...] = ()
+    ) -> torch.Tensor:
+        if not isinstance(output, torch.Tensor):
+            or_dict = "" if row else f", or a dict that holds it as {DESCRIPTOR!r}"
+            raise ModelError(
+                f"{self.name}.{method} returned {type(output).__name__}. Return one tensor or "
+                f"numeric array with a row for each image{or_dict}."
+            )
+        if output.shape[:1] != (count,) or (row and output.shape[1:] != row):
+            raise ModelError(
+                f"{self.name}.{method} returned shape {tuple(output.shape)} for a batch of "
+                f"{count}. Return one row for each image: ({count}, {row[0] if row else '…'})."
+            )
+        return output.detach()
+
+    def _on_device(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            value = torch.from_numpy(value.copy())
+        if isinstance(value, torch.Tensor):
+            return value.to(self.device)
+        if type(value) is dict:
+            return {key: self._on_device(item) for key, item in value.items()}
+        return value
+
+
+def _largest_magnitude(rows: torch.Tensor) -> torch.Tensor:
+    """It is NaN for a row that holds a NaN. Unlike `abs`, this needs no copy of the rows."""
+    if not rows.is_floating_point():
+        rows = rows.float()
+    return torch.maximum(rows.amax(dim=1), -rows.amin(dim=1))

@@ -1,0 +1,165 @@
+"""`Loader`: the work on each image, from its file to its row of a batch."""
+
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from pytest_cvgl.errors import CvglError, ModelError
+from pytest_cvgl.lookup import blaming
+from pytest_cvgl.memory import needing_memory
+from pytest_cvgl.model.adapter import Model
+from pytest_cvgl.model.batches import Prepared, as_tensor, each_leaf
+from pytest_cvgl.model.caller import Caller
+from pytest_cvgl.model.meta import Meta
+from pytest_cvgl.pipeline.pixels import Picture, Recipe
+from pytest_cvgl.pipeline.slots import Layout, Leaf, Mappings, laid_out, leaves, size_of
+from pytest_cvgl.pipeline.trials import trial_pictures
+from pytest_cvgl.storage import digest
+from pytest_cvgl.subsets import Subset
+
+LESS_MEMORY = "Lower --cvgl-loaders or --cvgl-batch-size, or give the job more memory."
+
+
+class Request(NamedTuple):
+    """Which pixels to load: some images, each in several subsets. Each subset gives one batch."""
+
+    view: str
+    images: tuple[int, ...]  # indices into the dataset's queries, or into its gallery
+    subsets: tuple[tuple[Subset, ...], ...]  # for each batch, the subset of each image
+    hashed: bool = False  # whether to hash the files too
+
+    @property
+    def size(self) -> int:
+        return len(self.images) * len(self.subsets)
+
+
+class Loose(NamedTuple):
+    """A prepared image in memory of its own. A pickled tensor would travel through /dev/shm."""
+
+    memory: Any
+    layout: Layout
+    meta: Meta
+
+    @classmethod
+    def of(cls, value: Any, meta: Meta) -> "Loose":
+        layout = each_leaf(Leaf.of, value)
+        memory = np.zeros(size_of(layout, 1), np.uint8)
+        _copy_row(value, laid_out(memory, layout, 1), 0)
+        return cls(memory, layout, meta)
+
+    def prepared(self) -> Prepared:
+        batch = laid_out(self.memory, self.layout, 1)
+        return Prepared(each_leaf(lambda tensor: tensor[0], batch), self.meta)
+
+
+class Failure(NamedTuple):
+    """An error on its way between processes, where an exception would lose its cause."""
+
+    error: CvglError
+    cause: BaseException | None
+
+    @classmethod
+    def of(cls, error: CvglError) -> "Failure":
+        try:
+            return cls(error, pickle.loads(pickle.dumps(error.__cause__)))
+        except Exception:  # many exceptions of users' and libraries' cannot be pickled
+            return cls(error, RuntimeError(repr(error.__cause__)))
+
+    def restored(self) -> CvglError:
+        self.error.__cause__ = self.cause
+        return self.error
+
+
+@dataclass
+class Piece:
+    """Some rows of one batch. They are in its slot, or else `loose`."""
+
+    metas: list[Meta] = field(default_factory=list)
+    contents: list[str] = field(default_factory=list)
+    layouts: list[Layout] = field(default_factory=list)  # only the different ones
+    loose: list[Loose] = field(default_factory=list)
+    failure: Failure | None = None
+
+
+class PreparedTrial(NamedTuple):
+    images: dict[str, list[Loose]]
+    has_drawn: bool
+    changed_the_adapter: bool
+
+
+class Loader:
+    """Makes pictures and calls `prepare_*` on them. Each loader process has one."""
+
+    def __init__(self, recipe: Recipe, model: Model) -> None:
+        self._recipe, self._mappings = recipe, Mappings()
+        self._caller = Caller(model, torch.device("cpu"), recipe.seed)
+
+    def load(self, request: Request, rows: range, slots: Sequence[str] | None) -> list[Piece]:
+        """Load some rows of every batch of a request. A fault spoils only its own batch."""
+        pieces = [Piece() for _ in request.subsets]
+        batches: dict[int, Any] = {}
+        with needing_memory("Loading images", LESS_MEMORY):
+            for row in rows:
+                source = self._recipe.source(request.view, request.images[row])
+                for number, piece in enumerate(pieces):
+                    if piece.failure:
+                        continue
+                    try:
+                        picture = source.picture(request.subsets[number][row])
+                        value = self._prepare(request.view, picture)
+                    except CvglError as error:
+                        piece.failure = Failure.of(error)
+                        continue
+                    piece.metas.append(picture.meta)
+                    piece.contents += [source.content()] if request.hashed else []
+                    if slots is None:
+                        piece.loose.append(Loose.of(value, picture.meta))
+                        continue
+                    layout, count = each_leaf(Leaf.of, value), len(request.images)
+                    if layout not in piece.layouts[-1:]:
+                        piece.layouts.append(layout)
+                        memory = self._mappings.memory(slots[number], size_of(layout, count))
+                        batches[number] = laid_out(memory, layout, count)
+                    _copy_row(value, batches[number], row)
+        return pieces
+
+    def trial(self, queries: Sequence[int]) -> PreparedTrial | Failure:
+        """Prepare a round of the self-check. One process does it all, so any cache shows."""
+        caller, before = self._caller, _state_of(self._caller.model)
+        caller.watching = True
+        try:
+            with needing_memory("Loading images", LESS_MEMORY):
+                images = {
+                    group: [
+                        Loose.of(
+                            self._prepare("aerial" if group == "tiles" else "ground", p), p.meta
+                        )
+                        for p in pictures
+                    ]
+                    for group, pictures in trial_pictures(self._recipe, queries).items()
+                }
+        except CvglError as error:
+            return Failure.of(error)
+        finally:
+            caller.watching = False
+        return PreparedTrial(images, caller.has_drawn, before != _state_of(caller.model))
+
+    def _prepare(self, view: str, picture: Picture) -> Any:
+        value = self._caller.call(f"prepare_{view}", picture.meta.id, picture.meta, picture.pixels)
+        with blaming(f"Reading the result of prepare_{view}", ModelError, unless=CvglError):
+            return each_leaf(as_tensor, value)
+
+
+def _copy_row(value: Any, batch: Any, row: int) -> None:
+    for tensor, rows in zip(leaves(value), leaves(batch), strict=True):
+        rows[row] = tensor
+
+
+def _state_of(model: Model) -> str:
+    """A rough summary, which changes when an attribute is set or a container grows."""
+    values = (value for module in model.modules() for value in vars(module).values())
+    return digest(*((id(v), len(v) if isinstance(v, dict | list | set) else 0) for v in values))

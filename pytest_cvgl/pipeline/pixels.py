@@ -1,0 +1,86 @@
+"""The pixels of any image in any subset, and what a model may know about them. Needs no torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
+from pytest_cvgl.corruptions.own import OwnCorruption
+from pytest_cvgl.datasets.records import Dataset, Query, Tile
+from pytest_cvgl.errors import DataError, OptionError
+from pytest_cvgl.images import Image, decode_image, read_bytes, through_jpeg
+from pytest_cvgl.model.meta import Meta
+from pytest_cvgl.storage import digest
+from pytest_cvgl.subsets import CLEAN, Subset
+
+
+class Picture(NamedTuple):
+    """An image as `prepare_*` receives it."""
+
+    pixels: Image
+    meta: Meta
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides a run's pixels. Each loader process holds a copy."""
+
+    dataset: Dataset
+    seed: int = 0
+    own: Mapping[str, OwnCorruption] = field(default_factory=dict)
+
+    def source(self, view: str, index: int) -> "Source":
+        """A query by its index in the dataset, or a tile by its index in the gallery."""
+        records = self.dataset.queries if view == "ground" else self.dataset.gallery
+        return Source(self, view, records[index])
+
+
+class Source:
+    """One ground image or tile. It is decoded once, for as many subsets as are asked of it."""
+
+    def __init__(self, recipe: Recipe, view: str, record: Query | Tile) -> None:
+        self.recipe, self.view, self.record = recipe, view, record
+        self._file = b""
+        self._decoded: Image | None = None
+
+    def picture(self, subset: Subset) -> Picture:
+        """Decode, corrupt, and go through JPEG as the published files did."""
+        record, published = self.record, self.recipe.dataset.published
+        if subset == CLEAN:
+            pixels = self._clean.copy()  # an adapter may change it in place
+        elif published:
+            pixels = published.read(record, subset, self._clean)
+        else:
+            pixels = through_jpeg(self.corrupted(subset), PUBLISHED_JPEG_QUALITY)
+        # The id differs wherever the pixels do, so that no cache can confuse two images.
+        origin = () if subset == CLEAN else (subset, self.recipe.seed)
+        opaque_id, (height, width, _) = digest(self.view, record.id, *origin), pixels.shape
+        if isinstance(record, Tile):
+            return Picture(pixels, Meta(opaque_id, width, height, record.metres_per_pixel))
+        return Picture(pixels, Meta(opaque_id, width, height, extra=dict(record.extra)))
+
+    def corrupted(self, subset: Subset) -> Image:
+        """The image before its JPEG step."""
+        recipe, (name, severity) = self.recipe, subset
+        seed = int(digest(recipe.seed, self.record.id, subset), 16)
+        corruption, frost = recipe.own.get(name, name), recipe.dataset.frost
+        try:
+            return corrupt(self._clean, corruption, severity, seed=seed, frost=frost)
+        except OptionError as error:
+            raise DataError(f"Cannot corrupt {self.record.path}. {error}") from None
+
+    def content(self) -> str:
+        """A hash of the file, or of the pixels if they are cut from a larger map."""
+        pixels = self._clean
+        return digest(self._file or pixels.tobytes())
+
+    @property
+    def _clean(self) -> Image:
+        # Before Python 3.12, `cached_property` would let only one thread decode at a time.
+        record = self.record
+        if self._decoded is None and isinstance(record, Tile) and record.cut:
+            self._decoded = record.cut()
+        elif self._decoded is None:
+            self._file = read_bytes(record.path)
+            self._decoded = decode_image(self._file, record.path, record.decoding)
+        return self._decoded
