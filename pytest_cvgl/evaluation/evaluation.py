@@ -26,7 +26,6 @@ from pytest_cvgl.gates.assembly import assemble_gates
 from pytest_cvgl.gates.baseline import aligned_baseline, check_same_benchmark, record_of_baseline
 from pytest_cvgl.gates.early_stopping import next_clean_round, next_round
 from pytest_cvgl.gates.gate import Gate
-from pytest_cvgl.memory import needing_memory
 from pytest_cvgl.model.adapter import tasks_of
 from pytest_cvgl.model.calls import CheckedModel
 from pytest_cvgl.model.choice import ModelChoice
@@ -34,6 +33,7 @@ from pytest_cvgl.model.generators import Generators
 from pytest_cvgl.options import Options
 from pytest_cvgl.results.parts import merge
 from pytest_cvgl.results.table import Record, Results
+from pytest_cvgl.shortages import naming_shortages
 from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import CLEAN, Subset, in_order
 
@@ -207,7 +207,7 @@ class Evaluation:
     @contextmanager
     def _recording_faults(self) -> Iterator[None]:
         try:
-            with needing_memory("Scoring", _LESS_MEMORY), Generators(self.device).restored():
+            with naming_shortages("Scoring", _LESS_MEMORY), Generators(self.device).restored():
                 yield
         except CvglError as error:
             self.error = self.error or error

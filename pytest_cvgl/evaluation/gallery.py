@@ -14,11 +14,11 @@ from pytest_cvgl.errors import CvglError, DataError, ResourceError
 from pytest_cvgl.evaluation.plan import Plan, chunks
 from pytest_cvgl.evaluation.progress import Meter, Progress
 from pytest_cvgl.evaluation.store import Store
-from pytest_cvgl.memory import is_out_of_memory
 from pytest_cvgl.model.calls import DESCRIPTOR, CheckedModel
 from pytest_cvgl.model.features import as_bytes
 from pytest_cvgl.pipeline.loader import Request
 from pytest_cvgl.pipeline.loaders import Loaders
+from pytest_cvgl.shortages import is_out_of_memory
 from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import CLEAN
 from pytest_cvgl.tasks.ranking import Gallery

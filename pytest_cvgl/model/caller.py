@@ -7,9 +7,9 @@ import torch
 
 from pytest_cvgl.errors import ModelError
 from pytest_cvgl.lookup import blaming
-from pytest_cvgl.memory import is_out_of_memory
 from pytest_cvgl.model.adapter import Model
 from pytest_cvgl.model.generators import Generators
+from pytest_cvgl.shortages import is_out_of_memory
 
 _METHODS = (
     *("prepare_ground", "prepare_aerial", "encode_ground", "encode_aerial"),

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from pytest_cvgl.errors import ModelError
+from pytest_cvgl.errors import ModelError, ResourceError
 from pytest_cvgl.lookup import blaming
-from pytest_cvgl.memory import needing_memory
 from pytest_cvgl.model.adapter import Model, RetrievalModel
 from pytest_cvgl.model.batches import Stacked
 from pytest_cvgl.model.caller import Caller
 from pytest_cvgl.model.features import copied
 from pytest_cvgl.model.meta import Meta, PairMeta
 from pytest_cvgl.model.modes import Modes
+from pytest_cvgl.shortages import naming_shortages
 
 DESCRIPTOR = "descriptor"  # the key that retrieval keeps, where `encode_*` returns a dict
 
@@ -41,10 +41,8 @@ class CheckedModel:
         if not hasattr(model, "training"):
             raise ModelError(f"{self.name}.__init__ must call super().__init__() first.")
         moving = f"Moving {self.name} to {device}"
-        with (
-            needing_memory(moving, "Run fewer workers on each device."),
-            blaming(moving, ModelError),
-        ):
+        advice = "Run fewer workers on each device."
+        with blaming(moving, ModelError, unless=ResourceError), naming_shortages(moving, advice):
             model.to(device)
             self.modes.set_eval(model)
         self.caller = Caller(model, device, seed)

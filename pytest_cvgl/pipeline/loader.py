@@ -10,7 +10,6 @@ import torch
 
 from pytest_cvgl.errors import CvglError, ModelError
 from pytest_cvgl.lookup import blaming
-from pytest_cvgl.memory import needing_memory
 from pytest_cvgl.model.adapter import Model
 from pytest_cvgl.model.batches import Prepared, as_tensor, each_leaf
 from pytest_cvgl.model.caller import Caller
@@ -18,6 +17,7 @@ from pytest_cvgl.model.meta import Meta
 from pytest_cvgl.pipeline.pixels import Picture, Recipe
 from pytest_cvgl.pipeline.slots import Layout, Leaf, Mappings, laid_out, leaves, size_of
 from pytest_cvgl.pipeline.trials import trial_pictures
+from pytest_cvgl.shortages import naming_shortages
 from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import Subset
 
@@ -102,7 +102,7 @@ class Loader:
         """Load some rows of every batch of a request. A fault spoils only its own batch."""
         pieces = [Piece() for _ in request.subsets]
         batches: dict[int, Any] = {}
-        with needing_memory("Loading images", LESS_MEMORY):
+        with naming_shortages("Loading images", LESS_MEMORY):
             for row in rows:
                 source = self._recipe.source(request.view, request.images[row])
                 for number, piece in enumerate(pieces):
@@ -132,7 +132,7 @@ class Loader:
         caller, before = self._caller, _state_of(self._caller.model)
         caller.watching = True
         try:
-            with needing_memory("Loading images", LESS_MEMORY):
+            with naming_shortages("Loading images", LESS_MEMORY):
                 images = {
                     group: [
                         Loose.of(

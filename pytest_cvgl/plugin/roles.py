@@ -43,9 +43,7 @@ class Worker:
             baseline = parse_results(text, "The baseline") if text else None
             self._run = config.stash[RUN] = Run(config, options_of(config), baseline)
         self._run.evaluation.team = Team(**config.workerinput["cvgl_team"])
-
-    def pytest_sessionfinish(self) -> None:
-        self._run.evaluation.close()
+        config.add_cleanup(self._run.evaluation.close)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:

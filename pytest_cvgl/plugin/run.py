@@ -131,7 +131,9 @@ class Run:
         return self.evaluation.model_for_tests().model
 
     def _stop(self, item: pytest.Item, task: str, fault: str) -> NoReturn:
-        if fault not in self.reported and self.reporters.get(task, item) is item:
+        # Every worker meets a fault of the start, so one test is chosen for it in advance.
+        came_later = task == EVERY_TASK and self.results.count(CLEAN)
+        if fault not in self.reported and (came_later or self.reporters.get(task, item) is item):
             self.reported.add(fault)
             fail(fault)
         pytest.skip(f"not scored: {fault.splitlines()[0].rstrip(':')}")

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from pytest_cvgl.datasets.records import Dataset, Query
 from pytest_cvgl.errors import ModelError
-from pytest_cvgl.memory import needing_memory
 from pytest_cvgl.model.calls import CheckedModel
 from pytest_cvgl.model.meta import Meta
+from pytest_cvgl.shortages import naming_shortages
 from pytest_cvgl.storage import digest
 from pytest_cvgl.tasks.outcomes import Outcomes
 from pytest_cvgl.tasks.similarity import Similarity
@@ -45,7 +45,7 @@ class Gallery:
     ) -> Outcomes:
         step, parts = max(1, _SCORES_AT_ONCE // len(self._descriptors)), []
         advice = "Give the job more memory, or run fewer workers on each device."
-        with needing_memory(f"Ranking {len(self._descriptors):,} tiles", advice):
+        with naming_shortages(f"Ranking {len(self._descriptors):,} tiles", advice):
             for start in range(0, len(queries), step):
                 rows = slice(start, start + step)
                 scores = self._scores(ground[rows], metas[rows], queries[rows])

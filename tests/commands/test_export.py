@@ -16,7 +16,7 @@ from pytest_cvgl.cli import main
 from pytest_cvgl.datasets.published import open_published
 from pytest_cvgl.evaluation.batches import ground_batches
 from pytest_cvgl.gates.baseline import check_same_benchmark
-from pytest_cvgl.images import read_image
+from pytest_cvgl.images import decode_image, read_image
 from pytest_cvgl.subsets import Subset
 from support.adapters import Pixels
 from support.layouts import save, save_text
@@ -98,8 +98,12 @@ def test_repeated_names_pngs_and_an_own_corruption(export, pytester):
 
 
 def test_each_source_is_decoded_once_and_a_repeat_writes_only_what_is_missing(export, monkeypatch):
-    decoded, read = [], Query.read
-    monkeypatch.setattr(Query, "read", lambda query: decoded.append(query.id) or read(query))
+    def counted(data, path, decoding):
+        decoded.append(path)
+        return decode_image(data, path, decoding)
+
+    decoded = []
+    monkeypatch.setattr("pytest_cvgl.pipeline.pixels.decode_image", counted)
     export("--subsets=noise")
     assert len(decoded) == len(set(decoded)) == 24
     whole, (lost, emptied, *kept) = contents("out"), Path("out").rglob("severity-*/**/*.jpg")

@@ -120,7 +120,7 @@ def test_tiles_of_mixed_sizes_give_errors_in_their_own_pixels(tmp_path):
     [
         ({"localize": lambda self, g, a: a["marker"] * 64}, "not as pixels"),
         ({"localize": lambda self, g, a: a["marker"] / 0}, "NaN or infinite"),
-        ({"localize": lambda self, g, a: a["marker"].T}, r"shape \(2, 24\)"),
+        ({"localize": lambda self, g, a: a["marker"].T}, r"shape \(2, 4\)"),
         ({"prepare_aerial": lambda self, image: image}, "cannot share a batch"),
     ],
 )

@@ -1,3 +1,4 @@
+import os
 import pickle
 
 import cv2
@@ -51,11 +52,16 @@ def test_heading_east_turns_east_to_the_top(root):
 
 
 def test_the_map_is_decoded_once_for_each_machine(root, monkeypatch):
-    decode, calls = robotcar.CityMap._decode, []
-    monkeypatch.setattr(robotcar.CityMap, "_decode", lambda self: calls.append(1) or decode(self))
+    decode = robotcar.CityMap._decode
+
+    def counted(self):
+        (root / f"decoded-by-{os.getpid()}").touch()
+        return decode(self)
+
+    monkeypatch.setattr(robotcar.CityMap, "_decode", counted)
     for _ in range(2):
         evaluate(CentreGuess(), open_dataset("robotcar", root), "fog")
-    assert len(calls) == 1
+    assert len(list(root.glob("decoded-by-*"))) == 1
 
 
 def test_a_dataset_in_use_can_be_sent_to_another_process(root):

@@ -1,7 +1,6 @@
 """The Python API, and what an adapter can rely on."""
 
 import shutil
-import threading
 
 import numpy as np
 import pytest
@@ -126,7 +125,7 @@ def test_dicts_views_reused_buffers_and_extreme_scales_change_nothing(tiny, scal
 
 def test_meta_gives_the_size_and_hides_the_truth(tiny):
     model = Awkward()
-    evaluate(model, tiny, "fog-1")
+    evaluate(model, tiny, "fog-1", loaders=0)
     assert {(meta.width, meta.height) for meta in model.metas} == {(48, 40)}
     assert len({meta.id for meta in model.metas}) == 3 * 24 + 8  # 8 are the self-check's own
     assert not any(query.id in repr(model.metas) for query in tiny.queries)
@@ -144,27 +143,6 @@ def test_a_custom_similarity_ranks_and_must_be_finite(tiny):
     Farthest.offset = torch.nan
     with pytest.raises(ModelError, match="similarity returned NaN"):
         evaluate(Farthest(), tiny, "clean")
-
-
-def test_loading_runs_ahead_of_the_model_and_leaves_its_threads_alone(tiny):
-    class Waits(Pixels):
-        prepared, threads = threading.Semaphore(0), frozenset()
-
-        def prepare_ground(self, image):
-            self.prepared.release()
-            return thumbnail(image)
-
-        def encode_ground(self, batch):
-            if len(batch) == 4:  # the self-check
-                return batch.flatten(1)
-            if not self.threads:  # the first batch waits for the second to be ready
-                assert all(self.prepared.acquire(timeout=30) for _ in range(12 + 12))
-            self.threads |= {torch.get_num_threads()}
-            return batch.flatten(1)
-
-    model, before = Waits(), torch.get_num_threads()
-    evaluate(model, tiny, "clean", batch_size=6)
-    assert model.threads == {before} == {torch.get_num_threads()}
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")

@@ -1,12 +1,16 @@
+from pathlib import Path
+
 import cv2
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from onnxruntime.quantization import quantize_dynamic
 from pytest_cvgl_examples.onnx import Onnx
 
 from pytest_cvgl import ModelError, OptionError, evaluate, load_results
+from support.adapters import Pixels
 from support.pictures import scene
 from support.small_models import small
 
@@ -115,3 +119,21 @@ def test_mistakes_are_named(tensorflow_style, tmp_path):
         Onnx(tensorflow_style, tensorflow_style, "none")
     with pytest.raises(ModelError, match=r"absent\.onnx is not an ONNX file"):
         Onnx("absent.onnx", tensorflow_style, "none")
+
+
+def test_evaluate_tells_apart_the_files_behind_a_users_own_session(tmp_path, tiny):
+    class Mine(Pixels):
+        def __init__(self, source):
+            super().__init__()
+            self.parts = {"session": onnxruntime.InferenceSession(source)}
+
+        def encode(self, view, batch):
+            return self.parts["session"].run(None, {"images": batch.flatten(1).numpy()})[0]
+
+    def hashed(seed, read):
+        torch.manual_seed(seed)
+        path = export(torch.nn.Linear(192, 96), torch.zeros(2, 192), tmp_path / "net.onnx", [0])
+        return evaluate(Mine(read(path)), tiny, "clean", device="cpu").provenance["weights"]
+
+    for read in (str, Path.read_bytes):
+        assert hashed(0, read) == hashed(0, read) != hashed(1, read)

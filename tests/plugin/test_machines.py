@@ -30,11 +30,8 @@ VISIBLE = os.environ.get("CUDA_VISIBLE_DEVICES")
 
 def pytest_sessionfinish(session):
     if name := getattr(session.config, "workerinput", {}).get("workerid"):
-        pathlib.Path(f"{name}.json").write_text(json.dumps([VISIBLE, THREADS]))
-
-def pytest_runtest_teardown():
-    global THREADS
-    THREADS = sys.modules["torch"].get_num_threads()
+        threads = sys.modules["torch"].get_num_threads()
+        pathlib.Path(f"{name}.json").write_text(json.dumps([VISIBLE, threads]))
 """
 
 

@@ -110,7 +110,7 @@ def test_nor_is_one_whose_settings_changed_in_another_file(cvgl, pytester, tiny_
     assert main(export) == 0
     cvgl(f"{subsets},fog-1", "--cvgl-shard=1/2", "--cvgl-report=s1")
     divisor.write_text("1")
-    cvgl(subsets, "--cvgl-resume").stdout.fnmatch_lines(["*Changed*: your corruptions'*"])
+    cvgl(subsets, "--cvgl-resume").stdout.fnmatch_lines(["*Changed*: the pixels of your*"])
     result = cvgl(subsets, "--cvgl-baseline=base")
     assert result.ret == pytest.ExitCode.TESTS_FAILED
     result.stdout.fnmatch_lines(["*another version of your corruption dim*"])

@@ -4,12 +4,10 @@ import shutil
 import subprocess
 import sys
 import xml.etree.ElementTree as ET
-from pathlib import Path
 
 import pytest
 
 from pytest_cvgl.cli import main
-from pytest_cvgl.plugin import closing
 from support.adapters import images_encoded
 from support.layouts import save, write_cvusa, write_marked_manifest
 from support.pictures import scene
@@ -136,32 +134,6 @@ def test_the_report_has_pictures_unless_they_are_turned_off(cvgl, pytester, tiny
     assert len((pytester.path / "both/table.csv").read_text().splitlines()) == 3
 
 
-def test_an_interrupted_report_leaves_nothing_of_an_earlier_one(cvgl, pytester, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    cvgl("--cvgl-subsets=fog-1", "--cvgl-report=out")
-    monkeypatch.setattr(closing, "examples", interrupt)
-    result = cvgl("--cvgl-subsets=fog-1", "--cvgl-report=out")
-    assert result.ret == pytest.ExitCode.TESTS_FAILED
-    assert [path.name for path in (pytester.path / "out").iterdir()] == ["results.json"]
-
-
-def test_a_refused_run_keeps_the_earlier_results_but_they_do_not_pass_for_its_own(cvgl, capsys):
-    options = "--cvgl-subsets=fog-1", "--cvgl-report=out"
-    cvgl(*options)
-    earlier = Path("out/results.json").read_bytes()
-    cvgl(*options, "--collect-only")
-    assert main(["check", "out"]) == 0
-    assert cvgl(*options, model="Mistyped").ret == pytest.ExitCode.USAGE_ERROR
-    assert main(["check", "out"]) == main(["report", "out/results.json"]) == 4
-    assert "delete out/results.json.outdated" in capsys.readouterr().err
-    assert Path("out/results.json").read_bytes() == earlier
-    assert cvgl("--cvgl-subsets=fog-1", "--cvgl-baseline=out").ret == 0
-    cvgl(*options)
-    assert main(["check", "out"]) == 0
-
-
 def test_a_localizers_report_shows_errors_and_predicted_points(cvgl, pytester):
     data = f"csv={write_marked_manifest(pytester.path)}"
     cvgl("--cvgl-subsets=fog", "--cvgl-report=out", model="MatchingFinder", data=data)
@@ -191,12 +163,3 @@ def test_check_refuses_what_it_cannot_judge_and_imports_no_torch(cvgl, capsys):
         "sys.exit(cli.main(['check', 'out']) or 'torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
-
-
-@pytest.mark.parametrize("option", ["--junitxml", "--junit-xml"])
-def test_no_output_of_pytests_overwrites_the_baseline(cvgl, option):
-    cvgl("--cvgl-subsets=clean", "--cvgl-report=base")
-    saved = Path("base/results.json").read_bytes()
-    result = cvgl("--cvgl-subsets=clean", "--cvgl-baseline=base", f"{option}=./base/results.json")
-    result.stderr.fnmatch_lines(["*would overwrite the baseline*"])
-    assert Path("base/results.json").read_bytes() == saved

@@ -7,9 +7,13 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
+import torch
 
+from pytest_cvgl import evaluate
 from pytest_cvgl.cli import main
+from pytest_cvgl.evaluation import attempts
 from support import adapters
 from support.adapters import images_encoded
 from support.layouts import write_cvusa
@@ -102,28 +106,96 @@ def test_earlier_results_do_not_pass_for_a_killed_shard_or_its_merge(cvgl, stall
     process.wait()
     assert main(merge) == main(["check", "out"]) == 4
     refusals = capsys.readouterr().err
-    assert "s2/results.json is outdated" in refusals
-    assert "out/results.json is outdated" in refusals
+    assert "s2/results.json is missing" in refusals
+    assert "out/results.json is missing" in refusals
 
 
-def test_runs_in_one_folder_leave_each_other_alone_and_do_not_pile_up(cvgl, stalled, runs):
+def test_pruning_spares_live_runs_and_takes_finished_ones_first(cvgl, stalled, runs, monkeypatch):
     process, _ = stalled()
-    (live,) = runs.iterdir()
-    for _ in range(journal.RUNS_KEPT_FOR_EACH_JOB + 2):
-        cvgl("--cvgl-subsets=clean", model="Stalls").assert_outcomes(passed=1)
-    assert len(list(runs.iterdir())) == journal.RUNS_KEPT_FOR_EACH_JOB + 1
-    assert live.exists()
+    (unfinished,) = runs.iterdir()
+    monkeypatch.setattr(attempts, "ATTEMPTS_KEPT", 0)
+    cvgl("--cvgl-subsets=clean").assert_outcomes(passed=1)
+    assert list(runs.iterdir()) == [unfinished]
     process.kill()
     process.wait()
-    cvgl("--cvgl-subsets=clean", model="Stalls")
-    assert not live.exists()
+    monkeypatch.setattr(attempts, "ATTEMPTS_KEPT", 2)
+    monkeypatch.setitem(attempts.GALLERY_BYTES_KEPT, "finished", 0)
+    for _ in range(3):
+        cvgl("--cvgl-subsets=clean")
+    assert len(list(runs.iterdir())) == 2
+    assert list(runs.glob("*/gallery")) == [unfinished / "gallery"]
 
 
-def test_a_full_disk_loses_only_what_could_not_be_saved(cvgl, pytester, runs, tiny_root):
-    cvgl(SUBSETS)
-    (saved,) = runs.glob("*/news.jsonl")
-    limit = saved.stat().st_size // 2
-    shutil.rmtree(runs)
+def test_each_checkpoint_of_a_sweep_resumes_and_reuses_its_gallery(tiny, pytester):
+    class Checkpoint(adapters.Pixels):
+        is_preempted = True
+
+        def __init__(self, epoch):
+            super().__init__(pytester.path / f"{epoch}.log")
+            self.weight = torch.nn.Parameter(torch.tensor(float(epoch)))
+
+        def encode_ground(self, batch):
+            if self.is_preempted and adapters.has_no_contrast(batch):
+                raise KeyboardInterrupt
+            return super().encode_ground(batch)
+
+    for epoch in range(4):
+        with pytest.raises(KeyboardInterrupt):
+            evaluate(Checkpoint(epoch), tiny, "fog,contrast")
+        (pytester.path / f"{epoch}.log").unlink()
+    Checkpoint.is_preempted = False
+    whole = evaluate(adapters.Pixels(), tiny, "fog,contrast")
+    for epoch in range(4):
+        model = Checkpoint(epoch)
+        resumed = evaluate(model, tiny, "fog,contrast", resume=True)
+        assert [images_encoded(model.log, view) for view in ("aerial", "ground")] == [0, 5 * 24]
+        np.testing.assert_equal(resumed.outcomes, whole.outcomes)
+
+
+def test_a_full_run_goes_on_from_one_that_stopped_early(cvgl, pytester, report):
+    data, log = f"cvusa={write_cvusa(pytester.path / 'data', 300)}", pytester.path / "log"
+    options = "--cvgl-subsets=pixelate-1", "--cvgl-gate=each: recall@1 > 0.3"
+    logged = *options, "--cvgl-model-arg=log=log"
+    cvgl(*logged, "--cvgl-early-stop", "--cvgl-report=early", data=data)
+    log.unlink()
+    cvgl(*logged, "--cvgl-early-stop", "--cvgl-resume", "--cvgl-report=again", data=data)
+    assert (images_encoded(log, ""), report("again")) == (0, report("early"))
+    log.unlink()
+    result = cvgl(*logged, "--cvgl-resume", "--cvgl-report=out", data=data)
+    result.stdout.fnmatch_lines(["Resumed: 0 of 2 subsets*and 128 images*"])
+    assert images_encoded(log, "") == 2 * (300 - 64)
+    cvgl(*options, "--cvgl-report=fresh", data=data)
+    assert report()["outcomes"] == report("fresh")["outcomes"]
+
+
+def test_evaluate_resumes_no_model_with_other_settings(tiny):
+    evaluate(adapters.Centred(), tiny, "contrast-5")
+    resumed = evaluate(adapters.Centred(damaged=True), tiny, "contrast-5", resume=True)
+    assert resumed["contrast-5"].recall() < 0.5
+
+
+@pytest.mark.parametrize("code", ["ENOSYS", "ENOLCK"])
+def test_a_file_system_without_flock_still_shares_and_resumes(cvgl, pytester, code):
+    pytester.makeconftest(
+        f"""
+        import errno, fcntl
+
+        def flock(*_):
+            raise OSError(errno.{code}, "no flock")
+
+        fcntl.flock = flock
+        """
+    )
+    options = "--cvgl-subsets=fog-1", "--cvgl-data-arg=size=16", "--cvgl-model=polar", "-Werror"
+    how = ["-n2"] * (code == "ENOLCK")
+    cvgl(*options, *how, data="demo", subprocess=True).assert_outcomes(passed=2)
+    cvgl(*options, "--cvgl-resume", data="demo", subprocess=True).stdout.fnmatch_lines(
+        ["Resumed: 2 of 2*"]
+    )
+
+
+def test_a_full_disk_loses_only_what_could_not_be_saved(cvgl, pytester, tiny_root):
+    limit = 8192  # which a unit fits in, but neither the gallery nor the results
     pytester.makeconftest(
         f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit},) * 2)"
     )
@@ -137,7 +209,7 @@ def test_a_full_disk_loses_only_what_could_not_be_saved(cvgl, pytester, runs, ti
     (pytester.path / "conftest.py").unlink()
     result = cvgl(SUBSETS, "--cvgl-resume")
     result.assert_outcomes(passed=16)
-    result.stdout.re_match_lines([r"Resumed: \d of 16"])
+    result.stdout.re_match_lines([r"Resumed: 16 of 16"])
 
 
 ADAPTER = """

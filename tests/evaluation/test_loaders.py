@@ -1,0 +1,236 @@
+"""Loader processes, as an adapter and a user meet them."""
+
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from pytest_cvgl import evaluate, load_results
+from pytest_cvgl.cli import main
+from support import loading
+from support.loading import Draws, Misbehaves, Thumbnails
+from support.signals import heed_ctrl_c
+
+SUBSETS = "fog-5,contrast-5"
+
+
+@pytest.fixture(scope="module")
+def expected(tiny):
+    return evaluate(Thumbnails(), tiny, SUBSETS, loaders=0).outcomes
+
+
+@pytest.fixture
+def options(pytester, tiny_root):
+    def of(model, *further):
+        chosen = f"--cvgl-model={loading.__file__}:{model}", f"--cvgl-data=cvusa={tiny_root}"
+        return *chosen, f"--cvgl-subsets={SUBSETS}", *further
+
+    return of
+
+
+def loader_ids():
+    return {int(path.name.partition("-")[2]) for path in Path().glob("loader-*")}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_running(process_id):
+    status = Path(f"/proc/{process_id}/status")
+    return status.exists() and "zombie" not in status.read_text()
+
+
+class SharesScratch(Thumbnails):
+    scratch = np.zeros((8, 8, 3), np.float32)
+
+    def prepare_ground(self, image):
+        self.scratch[:] = super().prepare_ground(image)
+        time.sleep(0.001)
+        return self.scratch
+
+
+class MixesTypes(Thumbnails):
+    def prepare_ground(self, image):
+        values = super().prepare_ground(image)
+        parts = {
+            "values": values.astype(float) if image[9, 9, 0] % 2 else values,
+            "none": values[:0],
+        }
+        return dict(reversed(parts.items())) if image[9, 9, 1] % 2 else parts
+
+    def encode_ground(self, batch):
+        return batch["values"].flatten(1)
+
+
+class NeedsItsOwnProcess(Thumbnails):
+    """As a transform on the GPU does."""
+
+    owner = os.getpid()
+
+    def prepare_ground(self, image):
+        assert os.getpid() == self.owner, "Cannot re-initialize CUDA in forked subprocess"
+        return super().prepare_ground(image)
+
+
+class LeavesNotes(Thumbnails):
+    def __init__(self):
+        super().__init__()
+        self.signs = {}
+
+    def prepare_ground(self, image, meta):
+        self.signs[meta.id] = -1
+        return -super().prepare_ground(image)
+
+    def encode_ground(self, batch, meta):
+        return batch.flatten(1) * torch.tensor([[self.signs.get(own.id, 1)] for own in meta])
+
+
+@pytest.mark.parametrize("loaders", [0, 1, 3])
+@pytest.mark.parametrize("model", [SharesScratch, MixesTypes, NeedsItsOwnProcess, LeavesNotes])
+def test_an_awkward_transform_gets_the_plain_outcomes(tiny, expected, model, loaders, caplog):
+    results = evaluate(model(), tiny, SUBSETS, loaders=loaders, batch_size=10)
+    np.testing.assert_equal(results.outcomes, expected)
+    needs_one_process = loaders > 0 and model in (NeedsItsOwnProcess, LeavesNotes)
+    assert ("loaded on one core" in caplog.text) == needs_one_process
+
+
+def test_a_batch_that_the_model_keeps_is_never_overwritten(tiny):
+    kept = []
+
+    class Keeps(Thumbnails):
+        def encode_ground(self, batch):
+            kept.append((batch, batch.clone()))
+            return batch.flatten(1)
+
+    evaluate(Keeps(), tiny, "digital", batch_size=2, loaders=2)
+    assert len(kept) > 16 * 12
+    assert all(batch.equal(copy) for batch, copy in kept)
+
+
+def test_batches_do_not_go_through_dev_shm(tiny):
+    class Looks(Thumbnails):
+        def encode_ground(self, batch):
+            for line in Path("/proc/self/maps").read_text().splitlines():
+                start, end = (int(address, 16) for address in line.split()[0].split("-"))
+                places.extend([line] * (start <= batch.data_ptr() < end and len(batch) == 24))
+            return batch.flatten(1)
+
+    places = []
+    evaluate(Looks(), tiny, "clean", loaders=1)
+    assert ["memfd:cvgl-batch" in place for place in places] == [True]
+
+
+def test_random_draws_repeat_however_the_work_is_divided(pytester, options, tiny, expected):
+    def state():
+        return random.getstate(), str(np.random.get_state()), torch.get_rng_state().tolist()  # noqa: NPY002
+
+    before = state()
+    first, second = (evaluate(Draws(), tiny, SUBSETS, loaders=count) for count in (0, 3))
+    assert state() == before
+    result = pytester.runpytest(*options("Draws", "-n2", "--cvgl-report=workers"))
+    result.stdout.fnmatch_lines(["The model draws random numbers*"])
+    for n in (1, 2):
+        pytester.runpytest(*options("Draws", f"--cvgl-shard={n}/2", f"--cvgl-report=s{n}"))
+    assert main(["merge", "s1", "s2", "-o", "shards"]) == 0
+    for other in (second, load_results("workers"), load_results("shards")):
+        np.testing.assert_equal(other.outcomes, first.outcomes)
+    assert str(first.outcomes) != str(expected)
+    assert not evaluate(Thumbnails(), tiny, "clean").provenance["draws_random_numbers"]
+
+
+def test_one_pool_serves_every_test_and_loads_the_next_corruption_meanwhile(pytester, options):
+    pytester.makeconftest(
+        """
+        import pathlib, time
+
+        def pytest_runtestloop(session):
+            class Waits:
+                def pytest_runtest_logstart(self, nodeid):
+                    deadline = time.monotonic() + 60
+                    while "contrast" in nodeid and not pathlib.Path("begun").exists():
+                        assert time.monotonic() < deadline
+                        time.sleep(0.01)
+
+            session.config.pluginmanager.register(Waits())
+        """
+    )
+    pytester.runpytest(*options("Misbehaves", "--cvgl-loaders=1")).assert_outcomes(passed=3)
+    (loader,) = loader_ids()
+    assert loader != os.getpid()
+    assert not is_running(loader)
+
+
+def test_no_loaders_loads_in_the_scoring_process(pytester, tiny):
+    evaluate(Misbehaves(), tiny, "clean", loaders=0)
+    assert loader_ids() == {os.getpid()}
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"),
+    [
+        ("exits", "crashed: it exited with 3"),
+        ("SIGBUS", "crashed: it was ended by SIGBUS"),
+        ("SIGKILL", "as when the system runs out of memory. Lower --cvgl-loaders"),
+    ],
+)
+def test_a_lost_loader_fails_the_run_once_with_the_cause(pytester, options, how, cause):
+    pytester.makeconftest("import faulthandler\ndef pytest_collection(): faulthandler.disable()")
+    result = pytester.runpytest(*options("Misbehaves", f"--cvgl-model-arg=how={how}"))
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    assert result.stdout.str().count("\nA loader process") == 1
+    result.stdout.fnmatch_lines([f"A loader process*{cause}*"])
+    assert result.parseoutcomes()["failed"] == 1
+
+
+@pytest.mark.parametrize("ending", ["ctrl-c", "kill", "timeout"])
+def test_a_hung_transform_can_be_ended_and_no_process_outlives_the_run(options, ending):
+    limit = ["--timeout=8"] if ending == "timeout" else []
+    command = [sys.executable, "-m", "pytest", *options("Misbehaves", "--cvgl-model-arg=how=hangs")]
+    with subprocess.Popen(
+        command + limit, stdout=subprocess.DEVNULL, preexec_fn=heed_ctrl_c
+    ) as process:
+        wait_until(Path("begun").exists)
+        if not limit:
+            process.send_signal(signal.SIGINT if ending == "ctrl-c" else signal.SIGKILL)
+        assert process.wait(60) != 0
+    wait_until(lambda: not any(map(is_running, loader_ids())))
+
+
+SPAWNING = """
+import multiprocessing, pickle, sys
+import pytest_cvgl
+from pytest_cvgl.lookup import find
+
+multiprocessing.set_start_method("spawn")
+print("started")  # a loader must not run this script again
+
+class InAScript(find("model", sys.argv[1], {})):
+    pass
+
+def mirror(image, severity, rng):
+    return image[:, ::-1]
+
+dataset = pytest_cvgl.open_dataset("cvusa", sys.argv[2])
+results = pytest_cvgl.evaluate(InAScript(), dataset, [*sys.argv[3].split(","), mirror], loaders=1)
+pytest_cvgl.save_results(results, "out")
+"""
+
+
+def test_a_spawned_loader_gets_the_adapter_without_its_weights(pytester, tiny_root, expected):
+    script = pytester.makepyfile(script=SPAWNING)
+    result = pytester.run(sys.executable, script, f"{loading.__file__}:Heavy", tiny_root, SUBSETS)
+    assert (result.outlines, result.errlines) == (["started"], [])
+    assert [path.name for path in Path().glob("weights-on-*")] == ["weights-on-meta"]
+    outcomes = load_results("out").outcomes
+    np.testing.assert_equal({key: outcomes[key] for key in expected}, expected)

@@ -1,0 +1,97 @@
+"""Memory, disk and threads: what a run takes, and what it says when there is too little."""
+
+import errno
+import weakref
+
+import numpy as np
+import pytest
+import torch
+
+from pytest_cvgl import ResourceError, evaluate, open_dataset
+from pytest_cvgl.evaluation import evaluation, gallery
+from pytest_cvgl.pipeline import pixels
+from pytest_cvgl.tasks import ranking
+from support import adapters
+from support.adapters import BothRoles, Pixels
+from support.layouts import write_marked_manifest
+
+
+def too_much(*_, **__):
+    return torch.empty(2**60, dtype=torch.uint8)
+
+
+def disk_full(*_, **__):
+    raise OSError(errno.ENOSPC, "No space left on device", "/cache/map.npy")
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "replacement", "message"),
+    [
+        (ranking, "cosine", too_much, "Ranking 24 tiles ran out of memory. Give the job more*"),
+        (pixels, "corrupt", lambda *_, **__: np.empty(2**60, bool), "Loading images ran out of m*"),
+        (pixels, "decode_image", disk_full, "*ran out of disk space while writing /cache/map.npy*"),
+        (gallery, "_installed_memory", int, "The gallery's 24 descriptors need*'descriptor'*"),
+    ],
+)
+def test_a_shortage_is_reported_once_with_its_cause(
+    pytester, tiny_root, monkeypatch, module, name, replacement, message
+):
+    monkeypatch.setattr(module, name, replacement)
+    options = f"--cvgl-model={adapters.__file__}:Pixels", f"--cvgl-data=cvusa={tiny_root}"
+    result = pytester.runpytest_inprocess(*options, "--cvgl-subsets=weather")
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    assert result.parseoutcomes()["failed"] == 1
+    assert result.parseoutcomes()["skipped"] >= 24
+    result.stdout.fnmatch_lines([message])
+    result.stdout.no_fnmatch_line("*Pixels.*")
+
+
+def test_python_gets_it_as_an_error_of_its_own_kind(tiny, monkeypatch):
+    monkeypatch.setattr(ranking, "cosine", too_much)
+    with pytest.raises(ResourceError):
+        evaluate(Pixels(), tiny)
+
+
+def test_ranking_a_few_rows_at_a_time_changes_nothing(tiny, monkeypatch):
+    whole = evaluate(Pixels(), tiny, "fog")
+    monkeypatch.setattr(ranking, "_SCORES_AT_ONCE", 5 * 24)
+    np.testing.assert_equal(evaluate(Pixels(), tiny, "fog").outcomes, whole.outcomes)
+
+
+def test_the_gallery_keeps_only_the_descriptors_of_a_model_with_both_roles(tmp_path):
+    maps = []
+
+    class WithMaps(BothRoles):
+        def encode_aerial(self, batch):
+            rows = super().encode_aerial(batch)
+            features = {"descriptor": rows[:, :-2], "map": rows[:, None].repeat(1, 100, 1)}
+            maps.append(weakref.ref(features["map"]))
+            return features
+
+        def similarity(self, ground, aerial):
+            assert sum(kept() is not None for kept in maps) <= 1
+            return -torch.cdist(ground, aerial)
+
+        def localize(self, ground, aerial):
+            return super().localize(ground, aerial["map"][:, 0])
+
+    dataset = open_dataset("csv", write_marked_manifest(tmp_path))
+    ours, plain = (evaluate(m, dataset, "fog-3", batch_size=8) for m in (WithMaps(), BothRoles()))
+    np.testing.assert_equal(ours.outcomes, plain.outcomes)
+
+
+@pytest.mark.parametrize(("cores", "during"), [(2, 2), (8, 3)])
+def test_torchs_threads_fit_the_cores_and_are_restored(tiny, monkeypatch, cores, during):
+    class Counts(Pixels):
+        def encode_ground(self, batch):
+            seen.add(torch.get_num_threads())
+            return batch.flatten(1)
+
+    monkeypatch.setattr(evaluation, "core_share", lambda _: cores)
+    seen, before = set(), torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        evaluate(Counts(), tiny, "clean")
+        assert (seen, torch.get_num_threads()) == ({during}, 3)
+    finally:
+        torch.set_num_threads(before)
