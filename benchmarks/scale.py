@@ -1,12 +1,16 @@
-"""Opening the largest index, ranking the largest gallery, and memory as subsets are added."""
+"""Opening the largest index, ranking large galleries, and memory as subsets are added."""
 
 import argparse
+import resource
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
+from hashlib import shake_128
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from scipy.io import savemat
@@ -18,6 +22,7 @@ from pytest_cvgl.evaluation.plan import Plan
 from pytest_cvgl.tasks.ranking import Ranker, cosine
 
 CVACT_TEST, DIMENSIONS = 92_802, 1_024
+MEMORY_CAP = 4 * 2**30
 VIGOR_TILES = {"NewYork": 23_279, "Seattle": 20_776, "SanFrancisco": 24_255, "Chicago": 22_308}
 
 
@@ -85,6 +90,32 @@ def ranking(root: Path) -> None:
     print(f"ranking: {ours:.0f} s, {ours / bare:.2f}× the bare products, {extra:.0f} MB extra")
 
 
+def large_gallery(root: Path) -> None:
+    """A whole `evaluate` of 512 queries on growing galleries, under a cap on memory."""
+    rng = np.random.default_rng(0)
+    paths = [root / f"query-{n}.png" for n in range(512)]
+    for n, path in enumerate(paths):
+        cv2.imwrite(str(path), generated_tile(n))
+    model = Network(lambda image: image[:8, :8].astype(np.float32) - 128)
+    queries = [pytest_cvgl.Query(str(n), path, str(n)) for n, path in enumerate(paths)]
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP,) * 2)
+    before = peak_megabytes()
+    for count in (225_000, 450_000, 900_000):
+        cuts = (partial(generated_tile, n) for n in rng.permutation(count).tolist())
+        tiles = [pytest_cvgl.Tile(str(cut.args[0]), paths[0], cut=cut) for cut in cuts]
+        start, dataset = time.perf_counter(), pytest_cvgl.Dataset(queries, tiles)
+        pytest_cvgl.evaluate(model, dataset, "clean", batch_size=256, device="cpu")
+        print(
+            f"{count:,} tiles: {time.perf_counter() - start:.0f} s, "
+            f"{peak_megabytes() - before:,.0f} MB with {count * 192 * 4 / 2**20:,.0f} MB of descriptors",
+            flush=True,
+        )
+
+
+def generated_tile(number: int) -> np.ndarray:
+    return np.frombuffer(shake_128(b"%d" % number).digest(32 * 32 * 3), np.uint8).reshape(32, 32, 3)
+
+
 def memory(_: Path) -> None:
     dataset = pytest_cvgl.open_dataset("demo")
     for round_number in (1, 2, 3):
@@ -93,7 +124,7 @@ def memory(_: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (opening, ranking, memory)}
+    parts = {part.__name__: part for part in (opening, ranking, large_gallery, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--root", type=Path, help="a folder that already holds the indexes")

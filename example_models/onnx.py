@@ -90,7 +90,8 @@ class Encoder:
     """One file, whose input tells its layout, type and any fixed sizes."""
 
     def __init__(self, path: Path, view: str, size: Size | None, scaled: bool) -> None:
-        self.path, self.session = path, open_session(path)
+        self.path, self.device = path, torch.device("cpu")
+        self.session = open_session(path, self.device)
         self.input, *others = self.session.get_inputs()
         shape, outputs = self.input.shape, self.session.get_outputs()
         if others or len(outputs) > 1:
@@ -122,6 +123,8 @@ class Encoder:
             )
 
     def run(self, batch: torch.Tensor) -> Image:
+        if batch.device != self.device:  # only the batches tell where the run scores
+            self.device, self.session = batch.device, open_session(self.path, batch.device)
         images = (batch.permute(0, 2, 3, 1) if self.channels_last else batch).cpu().numpy()
         step, rows = self.batch_size or len(images), []
         for start in range(0, len(images), step):
@@ -151,17 +154,18 @@ def file_hashes(path: Path) -> Iterator[str]:
             yield file_digest(file, "sha256").hexdigest()
 
 
-def open_session(path: Path) -> Any:
+def open_session(path: Path, device: torch.device) -> Any:
     # A pointer in place of small external weights would even load, as numbers.
     for part in files_of(path) if path.is_file() else ():
         refuse_lfs_pointer(part)
     runtime = require("onnxruntime")
     options = runtime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()  # this worker's share of the cores
-    # Two sessions take turns with the loader's threads, so none should spin while it is idle.
+    # Two sessions take turns with the loaders, so none should spin while it is idle.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    wanted = ["CUDAExecutionProvider"] * torch.cuda.is_available() + ["CPUExecutionProvider"]
-    providers = [name for name in wanted if name in runtime.get_available_providers()]
+    providers: list[Any] = ["CPUExecutionProvider"]
+    if device.type == "cuda" and "CUDAExecutionProvider" in runtime.get_available_providers():
+        providers.insert(0, ("CUDAExecutionProvider", {"device_id": device.index}))
     try:
         return runtime.InferenceSession(path, options, providers)
     except Exception as error:  # onnxruntime's errors share no other base

@@ -1,7 +1,7 @@
 """Index files in, plain records out."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -64,6 +64,13 @@ def open_dataset(
     `args` are those of `--cvgl-data-arg`: the reader's own, and `frost`, `corrupted`, `missing`,
     `bit_depth` and `damaged`.
     """
+    return open_with_arguments(name, path, split, args)
+
+
+def open_with_arguments(
+    name: str, path: str | Path | None, split: str, args: Mapping[str, Any]
+) -> Dataset:
+    """Options come this way, since a reader's own argument may be called `name` too."""
     reader = find("dataset", name, READERS | registered("dataset"))
     parameters = inspect.signature(reader).parameters
     own = [key for key in parameters if key not in _SUPPLIED]
@@ -82,13 +89,13 @@ def open_dataset(
         own_args["path"] = _existing(name, path)
     elif path:
         raise OptionError(f"{name} is generated and takes no path. Write --cvgl-data={name}.")
-    dataset = _read(name, reader, split=split, **own_args)
+    dataset = _read(name, reader, {"split": split, **own_args})
     marked = "path" in own_args and (own_args["path"] / SYNTHETIC_MARK).exists()
     dataset = replace(dataset, name=name, split=split, synthetic=dataset.synthetic or marked)
     return _finish(dataset, choices)
 
 
-def _read(name: str, reader: Callable[..., Dataset], **arguments: Any) -> Dataset:
+def _read(name: str, reader: Callable[..., Dataset], arguments: Mapping[str, Any]) -> Dataset:
     with blaming(f"Reading {name}", DataError, unless=CvglError):
         dataset = reader(**arguments)
         if not isinstance(dataset, Dataset):

@@ -64,7 +64,7 @@ class BlockScorer:
     def __init__(
         self, plan: Plan, model: CheckedModel, gallery: Gallery | None, unit: Unit
     ) -> None:
-        self._model, self._unit, self._tasks = model, unit, [TASKS[name] for name in plan.tasks]
+        self._model, self.unit, self._tasks = model, unit, [TASKS[name] for name in plan.tasks]
         queries = plan.order[unit.block.start : unit.block.stop]
         self._answers = {
             subset: Answers(plan.dataset, queries, subset == CLEAN, unit.block.start == 0, gallery)
@@ -79,7 +79,7 @@ class BlockScorer:
             self._tiles = []
         self._last_step = step
         # A bad tile spoils every subset. Clean is alone in its unit, with its decoys.
-        own = self._unit.subsets
+        own = self.unit.subsets
         affected = [own] if step == "tiles" else [(subset,) for subset in own]
         for subsets, batch in zip(affected, batches, strict=True):
             if working := [subset for subset in subsets if subset not in self.errors]:
@@ -93,7 +93,7 @@ class BlockScorer:
                         self._answer(self._answers[working[0]], encoded, step == "decoys")
 
     def part(self) -> Part:
-        part = Part(start=self._unit.block.start)
+        part = Part(start=self.unit.block.start)
         for subset, answers in self._answers.items():
             if subset not in self.errors:
                 with self._failing([subset]):

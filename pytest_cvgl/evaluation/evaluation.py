@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import torch
 from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.errors import CvglError, OptionError, ResourceError
 from pytest_cvgl.evaluation.attempts import mark_finished, prune
-from pytest_cvgl.evaluation.devices import choose_device, core_share
+from pytest_cvgl.evaluation.devices import as_current, choose_device, core_share, parse_device
 from pytest_cvgl.evaluation.fingerprint import fingerprint_of
 from pytest_cvgl.evaluation.openmp import idle_threads_asleep
 from pytest_cvgl.evaluation.plan import make_plan
@@ -71,7 +72,8 @@ class Evaluation:
         progress: Progress = no_progress,
     ) -> None:
         self.choice, self.options, self._progress = choice, options, progress
-        self.device, self.team = choose_device(options.device), Team()
+        self.team = Team()
+        parse_device(options.device)
         self.plan = make_plan(dataset, options, tasks_of(choice.adapter))
         results = self.results = blank_results(self.plan, choice)
         results.baseline = baseline and aligned_baseline(baseline, results)
@@ -90,6 +92,11 @@ class Evaluation:
         self._scorer: Scorer | None = None
         self._rounds_are_over = False
         self._resources = ExitStack()
+
+    @cached_property
+    def device(self) -> torch.device:
+        """It is chosen late, since the main process of a distributed run may never need it."""
+        return choose_device(self.options.device)
 
     @property
     def notes(self) -> list[str]:
@@ -120,7 +127,7 @@ class Evaluation:
 
     def model_for_tests(self) -> CheckedModel:
         """A second instance of the model, through which no test can change the scores."""
-        return CheckedModel(self.choice.built(), self.device, self.plan.seed)
+        return self._built()
 
     def close(self) -> None:
         """End the loaders, restore the model's modes, and tidy the store."""
@@ -174,7 +181,7 @@ class Evaluation:
         if threads > cores:  # torch would take every core that it can see
             torch.set_num_threads(cores)
             keep.callback(torch.set_num_threads, threads)
-        model = CheckedModel(self.choice.built(), self.device, plan.seed)
+        model = self._built()
         keep.callback(model.modes.restore)
         # The probe also loads Numba's kernels, so that forked loaders start with them.
         provenance |= model_provenance(model, self.choice) | {"probe_pixels": probe_pixels(plan)}
@@ -199,6 +206,10 @@ class Evaluation:
         scorer = Scorer(plan, model, started.loaders, store, self._progress)
         self._notes += [scorer.resume_note(self.subsets)] if self.options.resume else []
         return scorer
+
+    def _built(self) -> CheckedModel:
+        self._resources.enter_context(as_current(self.device))
+        return CheckedModel(self.choice.built(), self.device, self.plan.seed)
 
     def _check_baseline(self) -> None:
         if self.results.baseline:

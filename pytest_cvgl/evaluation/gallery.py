@@ -5,6 +5,7 @@ import os
 import pickle
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from pytest_cvgl.evaluation.progress import Meter, Progress
 from pytest_cvgl.evaluation.store import Store
 from pytest_cvgl.model.calls import DESCRIPTOR, CheckedModel
 from pytest_cvgl.model.features import as_bytes
+from pytest_cvgl.model.streams import Backlog
 from pytest_cvgl.pipeline.loader import Request
 from pytest_cvgl.pipeline.loaders import Loaders
 from pytest_cvgl.shortages import is_out_of_memory
@@ -60,7 +62,8 @@ class GalleryEncoder:
                 descriptors = self._room_for(tiles.descriptors)
             model.check_sizes("encode_aerial", [descriptors, tiles.descriptors])
             place = slice(block.start, block.stop)
-            descriptors[place], files[place], metas[place] = tiles
+            descriptors[place] = model.upload(tiles.descriptors)
+            files[place], metas[place] = tiles.files, tiles.metas
             hashes[place] = [digest(row.data) for row in as_bytes(tiles.descriptors)]
             self._meter.finish(block, len(block))
         if len(set(files)) == 1:
@@ -96,6 +99,14 @@ class GalleryEncoder:
             for block in blocks
             for batch in chunks(block, self._plan.batch_size)
         )
+
+        def finished(
+            block: range, rows: list[torch.Tensor], files: list[str], metas: list[tuple[Any, ...]]
+        ) -> tuple[range, _Tiles]:
+            paths = [self._tiles[index].path for index in block]
+            return block, _Tiles(model.joined("encode_aerial", rows, paths).cpu(), files, metas)
+
+        backlog = Backlog[tuple[range, _Tiles]](model.reading_stream)
         for block, loaded in groupby(self._loaders.load(requests, then), lambda pair: pair[0]):
             rows, files, metas = [], list[str](), []
             for _, (batch,) in loaded:
@@ -105,8 +116,9 @@ class GalleryEncoder:
                 files += batch.contents
                 metas += [(m.id, m.width, m.height, m.metres_per_pixel) for m in batch.metas]
                 self._meter.advance(block, len(batch.metas))
-            paths = [self._tiles[index].path for index in block]
-            yield block, _Tiles(model.joined("encode_aerial", rows, paths).cpu(), files, metas)
+                yield from backlog.due()
+            yield from backlog.put(partial(finished, block, rows, files, metas))
+        yield from backlog.due()
 
     def _room_for(self, first: torch.Tensor) -> torch.Tensor:
         """Linux may grant more memory than it has, and then kill the run when it is used."""

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pytest_cvgl.corruptions.own import OwnCorruption, choose
-from pytest_cvgl.datasets import open_dataset
+from pytest_cvgl.datasets import open_with_arguments
 from pytest_cvgl.datasets.records import Dataset, Query
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.options import DEFAULT_BATCH_SIZE, Options
@@ -114,7 +114,7 @@ def dataset_of(options: Options, split: str = "test") -> Dataset:
         )
     arguments = dict(options.data_arguments)
     split = arguments.pop("split").text if "split" in arguments else split
-    return open_dataset(options.data, options.data_path, split, **arguments)
+    return open_with_arguments(options.data, options.data_path, split, arguments)
 
 
 def make_plan(dataset: Dataset, options: Options, model_tasks: Sequence[str] = ()) -> Plan:

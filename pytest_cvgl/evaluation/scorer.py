@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from pytest_cvgl.evaluation.progress import Meter, Pace, Progress
 from pytest_cvgl.evaluation.store import Store
 from pytest_cvgl.model.batches import Stacked
 from pytest_cvgl.model.calls import CheckedModel
+from pytest_cvgl.model.streams import Backlog
 from pytest_cvgl.pipeline.loader import Request
 from pytest_cvgl.pipeline.loaders import Loaders
 from pytest_cvgl.results.parts import Part
@@ -116,21 +118,26 @@ class Scorer:
                 else:
                     yield from (((unit, step), own) for step, own in requests_of(self._plan, unit))
 
+        def finished(scorer: BlockScorer) -> tuple[Unit, Part]:
+            part = scorer.part()
+            part.provenance.update(self.gallery.provenance if self.gallery else {})
+            self.errors |= scorer.errors
+            self.pace.images += scorer.unit.size
+            return scorer.unit, part
+
         start, waited = time.perf_counter(), self._loaders.waited
+        backlog = Backlog[tuple[Unit, Part]](self._model.reading_stream)
         for unit, steps in groupby(self._loaders.load(requests(), then), lambda pair: pair[0][0]):
             scorer = BlockScorer(self._plan, self._model, self.gallery, unit)
             scorer.errors = {s: self.errors[s] for s in unit.subsets if s in self.errors}
             for (_, step), batches in steps:
                 scorer.take(step, batches)
                 if step == "ground":
-                    meter.advance(
-                        unit, sum(len(b.metas) for b in batches if isinstance(b, Stacked))
-                    )
-            part = scorer.part()
-            part.provenance.update(self.gallery.provenance if self.gallery else {})
-            self.errors |= scorer.errors
-            self.pace.images += unit.size
-            yield unit, part
+                    images = (len(batch.metas) for batch in batches if isinstance(batch, Stacked))
+                    meter.advance(unit, sum(images))
+                yield from backlog.due()
+            yield from backlog.put(partial(finished, scorer))
+        yield from backlog.due()
         self.pace.seconds += time.perf_counter() - start
         self.pace.waited += self._loaders.waited - waited
         for unit in abandoned:

@@ -15,6 +15,7 @@ from pytest_cvgl.model.caller import Caller
 from pytest_cvgl.model.features import copied
 from pytest_cvgl.model.meta import Meta, PairMeta
 from pytest_cvgl.model.modes import Modes
+from pytest_cvgl.model.streams import Uploader, side_stream
 from pytest_cvgl.shortages import naming_shortages
 
 DESCRIPTOR = "descriptor"  # the key that retrieval keeps, where `encode_*` returns a dict
@@ -49,6 +50,10 @@ class CheckedModel:
         self.batch_dependent = bool(model.batch_dependent)
         similarity = getattr(model, "similarity", None)
         self.uses_cosine = getattr(similarity, "__func__", None) is RetrievalModel.similarity
+        self.upload = Uploader(device)
+        # A `similarity` of the user's may share memory with the encoders, so it keeps their stream.
+        has_its_own = similarity is not None and not self.uses_cosine
+        self.reading_stream = None if has_its_own else side_stream(device)
 
     @contextmanager
     def on_trial(self) -> Iterator[None]:
@@ -159,7 +164,7 @@ class CheckedModel:
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
             value = torch.from_numpy(value.copy())
         if isinstance(value, torch.Tensor):
-            return value.to(self.device)
+            return self.upload(value)
         if type(value) is dict:
             return {key: self._on_device(item) for key, item in value.items()}
         return value

@@ -82,13 +82,16 @@ class Leader:
             baseline = as_baseline(options.baseline) if options.baseline else None
             run = self._run = config.stash[RUN] = Run(config, options, baseline)
             self._collection.check_pasted_ids(run)
+            specs = config.getoption("tx", None) or ["popen"]
+            scores_here = any(spec.rpartition("*")[2].startswith("popen") for spec in specs)
+            self._device = run.evaluation.device if scores_here else "each worker's own"
         if self._runs_tests:
             config.add_cleanup(run.evaluation.close)
             closing = Closing(config, run, self._selected, bool(self._collection.pasted))
             config.pluginmanager.register(closing, "cvgl-closing")
 
     def pytest_report_header(self) -> list[str]:
-        return [f"cvgl: {heading(self._run.results)}"]
+        return [f"cvgl: {heading(self._run.results)}", f"cvgl device: {self._device}"]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:

@@ -25,6 +25,8 @@ def heading(results: Results) -> str:
 
 def caveats(results: Results) -> list[str]:
     about, notes = results.provenance, []
+    if "device" in about:
+        notes.append(f"Scored on: {about['device']}.")
     if about["synthetic"]:
         notes.append("Synthetic data: these scores say nothing about real photographs.")
     if about["partial"]:

@@ -71,7 +71,11 @@ def merge(results: Results, parts: Iterable[Part]) -> None:
                 f"The workers differ in their {difference.name}. Give every machine the same "
                 "files, and load or seed all of the model's weights."
             )
+        devices = (own.get("device", "") for own in (results.provenance, part.provenance))
+        names = sorted({name for text in devices for name in text.split(" and ") if name})
         results.provenance.update(part.provenance)
+        if len(names) > 1:
+            results.provenance["device"] = " and ".join(names)
         for subset, reason in part.failures.items():
             results.fail(subset, results.failures.get(subset, reason))
         for key, columns in part.outcomes.items():
@@ -80,8 +84,8 @@ def merge(results: Results, parts: Iterable[Part]) -> None:
             pieces[key] = before
     for key, own in pieces.items():
         if key[1] not in results.failures:
-            names = dict.fromkeys(name for piece in own for name in piece)
+            sources = dict.fromkeys(name for piece in own for name in piece)
             results.outcomes[key] = {
                 name: np.concatenate([piece[name] for piece in own if name in piece])
-                for name in names
+                for name in sources
             }

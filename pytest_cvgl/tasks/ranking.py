@@ -157,18 +157,27 @@ def _first_alike(hashes: Sequence[str]) -> list[int]:
 
 def cosine(ground: Tensor, gallery: Tensor, out: Tensor | None = None) -> Tensor:
     """Multiply unit-length rows in full float32, whatever precision the model chose for itself."""
-    with _without_tf32(), torch.autocast(ground.device.type, enabled=False):
+    with _full_precision(ground.device), torch.autocast(ground.device.type, enabled=False):
         return torch.matmul(ground, gallery.T, out=out)
 
 
 @contextmanager
-def _without_tf32() -> Iterator[None]:
-    matmul = torch.backends.cuda.matmul
-    # torch 2.9 renamed the switch, and raises if the old name is read after the new one is set.
-    name, off = ("fp32_precision", "ieee") if torch.__version__ >= "2.9" else ("allow_tf32", False)
-    before = getattr(matmul, name)
-    setattr(matmul, name, off)
+def _full_precision(device: torch.device) -> Iterator[None]:
+    """Turn TF32 and bfloat16 products off, and then leave the model's own setting as it was."""
+    if torch.__version__ < "2.9":
+        chosen = torch.get_float32_matmul_precision()
+        torch.set_float32_matmul_precision("highest")
+        try:
+            yield
+        finally:
+            torch.set_float32_matmul_precision(chosen)
+        return
+    matmul: Any = (torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn).matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, "ieee"
     try:
         yield
     finally:
-        setattr(matmul, name, before)
+        # Reading the switch gives an inherited value too, which must not become its own.
+        matmul.fp32_precision = "none"
+        if matmul.fp32_precision != before:
+            matmul.fp32_precision = before

@@ -208,3 +208,16 @@ def test_ranking_leaves_the_models_choice_of_precision_alone(tiny, precision):
         assert torch.get_float32_matmul_precision() == precision
     finally:
         torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.skipif(torch.__version__ < "2.9", reason="needs torch's nested switches")
+def test_an_inherited_precision_stays_inherited(tiny):
+    backends = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+    for backend in backends:
+        backend.fp32_precision = "none"
+    torch.backends.fp32_precision = "tf32"
+    try:
+        evaluate(Pixels(), tiny, "clean")
+    finally:
+        torch.backends.fp32_precision = "none"
+    assert [backend.fp32_precision for backend in backends] == ["none", "none"]

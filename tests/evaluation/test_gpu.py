@@ -7,7 +7,8 @@ import torch
 from pytest_cvgl import ModelError, evaluate, open_dataset
 from pytest_cvgl.tasks.ranking import cosine
 from support.adapters import BothRoles, Pixels
-from support.layouts import write_marked_manifest
+from support.layouts import write_cvusa, write_marked_manifest
+from support.loading import Draws
 
 pytestmark = pytest.mark.gpu
 
@@ -39,7 +40,7 @@ def test_ranking_keeps_full_precision_when_the_model_has_chosen_less():
     try:
         with torch.autocast("cuda"):
             assert (cosine(rows, rows) - exact).abs().max() < 5e-6
-        assert (rows @ rows.T - exact).abs().max() > 2e-5  # the model's choice still holds
+        assert torch.get_float32_matmul_precision() == "high"
     finally:
         torch.set_float32_matmul_precision("highest")
 
@@ -51,3 +52,44 @@ def test_really_running_out_of_memory_names_the_option(tiny):
 
     with pytest.raises(ModelError, match="Lower --cvgl-batch-size"):
         evaluate(Hungry(), tiny)
+
+
+def test_a_slow_model_never_reads_a_batch_or_an_outcome_too_early(tmp_path):
+    """Uploads and ranking use streams of their own, which here run far ahead of the model's."""
+
+    class Slow(Pixels):
+        def encode(self, view, batch):
+            if batch.is_cuda:
+                torch.cuda._sleep(20_000_000)
+            return batch.flatten(1) * 1
+
+    dataset = open_dataset("cvusa", write_cvusa(tmp_path, 300))
+    on_gpu, on_cpu = (evaluate(Slow(), dataset, "fog", device=d) for d in ("cuda", "cpu"))
+    np.testing.assert_equal(on_gpu.outcomes, on_cpu.outcomes)
+
+
+def test_the_chosen_gpu_is_the_current_one_until_the_end(tiny):
+    class CallsCuda(Pixels):
+        def encode(self, view, batch):
+            assert batch.device == torch.ones(1).cuda().device == last
+            return batch.flatten(1)
+
+    last = torch.device("cuda", torch.cuda.device_count() - 1)
+    assert evaluate(CallsCuda(), tiny, "clean", device=last)["clean"].recall() == 1
+    assert torch.cuda.current_device() == 0
+
+
+def test_a_transform_on_the_gpu_loads_in_the_scoring_process(tiny, caplog):
+    class Moves(Pixels):
+        def prepare_ground(self, image):
+            return torch.from_numpy(super().prepare_ground(image)).cuda()
+
+    assert evaluate(Moves(), tiny, "clean")["clean"].recall() == 1
+    assert "loaded on one core" in caplog.text
+
+
+def test_dropout_on_the_gpu_repeats_and_leaves_its_generator_alone(tiny):
+    before = torch.cuda.get_rng_state()
+    first, second = (evaluate(Draws(), tiny, "fog", loaders=count) for count in (1, 3))
+    np.testing.assert_equal(first.outcomes, second.outcomes)
+    assert torch.cuda.get_rng_state().equal(before)

@@ -41,6 +41,7 @@ def pytest_sessionfinish(session):
 def test_workers_share_the_callers_gpus_and_the_cores(cvgl, pytester, monkeypatch, count, expected):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5, GPU-b")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     pytester.makeconftest(RECORD_WORKERS)
     cvgl("-n", count, SUBSETS).assert_outcomes(passed=11)
     seen = [json.loads(path.read_text()) for path in sorted(pytester.path.glob("gw*.json"))]
@@ -61,6 +62,23 @@ def test_idle_threads_are_told_to_sleep_before_a_conftest_can_import_torch(
     pytester.makeconftest("import os; print('policy:', os.environ.get('OMP_WAIT_POLICY'))")
     cvgl("--collect-only", "-s", model=model).stdout.fnmatch_lines([f"policy: {seen}"])
     assert os.environ.get("OMP_WAIT_POLICY") == given
+
+
+@pytest.mark.parametrize("how", [(), ("-n", "auto")])
+def test_a_gpu_that_torch_cannot_use_is_an_error(cvgl, monkeypatch, how):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    result = cvgl(*how)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*has a GPU, but torch * cannot use it*--cvgl-device=cpu."])
+    result = cvgl("--cvgl-device=cpu", "--cvgl-subsets=clean")
+    result.stdout.fnmatch_lines(["cvgl device: cpu", "Scored on: cpu.", "*1 passed*"])
+
+
+def test_only_the_remote_workers_need_the_gpu(cvgl):
+    result = cvgl("--tx=socket=127.0.0.1:1", "--cvgl-device=cuda:99", "--collect-only")
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["cvgl device: each worker's own"])
 
 
 @pytest.mark.gpu
