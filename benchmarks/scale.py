@@ -107,7 +107,8 @@ def large_gallery(root: Path) -> None:
         pytest_cvgl.evaluate(model, dataset, "clean", batch_size=256, device="cpu")
         print(
             f"{count:,} tiles: {time.perf_counter() - start:.0f} s, "
-            f"{peak_megabytes() - before:,.0f} MB with {count * 192 * 4 / 2**20:,.0f} MB of descriptors",
+            f"{peak_megabytes() - before:,.0f} MB, of which descriptors take "
+            f"{count * 192 * 4 / 2**20:,.0f}",
             flush=True,
         )
 

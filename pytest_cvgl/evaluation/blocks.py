@@ -7,25 +7,42 @@ from typing import Literal, NamedTuple
 from pytest_cvgl.errors import CvglError, ResourceError
 from pytest_cvgl.evaluation.plan import Plan, chunks
 from pytest_cvgl.model.calls import CheckedModel, Encoded
-from pytest_cvgl.pipeline.loader import Request
+from pytest_cvgl.pipeline.loader import Loose, Request
 from pytest_cvgl.pipeline.loaders import Batches
 from pytest_cvgl.results.parts import Part
-from pytest_cvgl.subsets import CLEAN, Subset
+from pytest_cvgl.storage import digest
+from pytest_cvgl.subsets import CLEAN, SEVERITIES, Subset
 from pytest_cvgl.tasks import TASKS
 from pytest_cvgl.tasks.ranking import Gallery
 from pytest_cvgl.tasks.task import Answers
 
+_BYTES_IN_A_REQUEST = 2**29  # about three requests are in memory at a time
+_MOST_CORRUPTIONS = 4
+_FEWEST_PIXELS = 100_000  # a smaller image is decoded in no time
+
+
+def sweeps_of(plan: Plan, sample: Loose) -> dict[str, int]:
+    """Number the *sweeps*: corruptions that are scored together, from one decoding of each image.
+
+    A sweep has as many corruptions as memory allows, judging by a prepared `sample`. Clean has a
+    sweep of its own, since it comes before any other.
+    """
+    room = _BYTES_IN_A_REQUEST // (sample.memory.nbytes * plan.batch_size * len(SEVERITIES))
+    is_large = sample.meta.width * sample.meta.height >= _FEWEST_PIXELS
+    together = max(1, min(room, _MOST_CORRUPTIONS)) if is_large else 1
+    names = dict.fromkeys(subset.corruption for subset in plan.subsets)
+    return {name: -(-number // together) for number, name in enumerate(names)}
+
 
 class Unit(NamedTuple):
-    """A corruption's severities are scored together, so that a panorama is decoded once for all."""
+    """A block of queries in the subsets of one sweep. It is computed, shared and saved whole."""
 
     subsets: tuple[Subset, ...]
     block: range
 
     @property
     def name(self) -> str:
-        severities = "".join(str(subset.severity) for subset in self.subsets)
-        return f"{self.subsets[0].corruption}-{severities}-{self.block.start}"
+        return f"{self.subsets[0]}-{digest(*self.subsets)[:8]}-{self.block.start}"
 
     @property
     def size(self) -> int:

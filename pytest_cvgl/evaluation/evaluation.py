@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
 
 import torch
@@ -144,25 +143,22 @@ class Evaluation:
         return {} if results.faults else targets
 
     def _settle(self, subsets: Collection[Subset]) -> None:
-        """Score in full. The severities that are in demand come along, to share the decoding."""
+        """Score in full. Subsets of the same sweep come along if they are in demand."""
         results, total = self.results, len(self.plan.queries)
         # A worker that shares no store would repeat what another one is asked for.
         looks_ahead = not (self.team.is_remote or self.options.early_stop)
-        likely = self.demand.subsets if looks_ahead else set()
-        for name, _ in groupby(in_order(subsets), key=lambda subset: subset.corruption):
-            if all(results.is_settled(subset) for subset in subsets if subset.corruption == name):
-                continue
-            unsettled = [s for s in in_order({*subsets, *likely}) if not results.is_settled(s)]
-            now = [subset for subset in unsettled if subset.corruption == name]
-            later = unsettled[unsettled.index(now[-1]) + 1 :]
-            self._reach(dict.fromkeys(now, total), dict.fromkeys(later, range(total)))
+        likely = in_order({*subsets, *(self.demand.subsets if looks_ahead else ())})
+        for subset in in_order(subsets):
+            if not (results.is_settled(subset) or results.faults):
+                sweep_of = self._scorer_once_started().sweep_of
+                unsettled = [other for other in likely if not results.is_settled(other)]
+                now = [other for other in unsettled if sweep_of(other) == sweep_of(subset)]
+                later = [other for other in unsettled if sweep_of(other) > sweep_of(subset)]
+                self._reach(dict.fromkeys(now, total), dict.fromkeys(later, range(total)))
 
     def _reach(self, targets: Mapping[Subset, int], then: Stretches | None = None) -> None:
         """Bring each subset up to its number of queries."""
-        results = self.results
-        if results.faults:
-            return
-        scorer = self._scorer = self._scorer or self._start()
+        results, scorer = self.results, self._scorer_once_started()
         wanted = {subset: range(results.count(subset), end) for subset, end in targets.items()}
         if scorer.encode_gallery_for(wanted) and scorer.gallery:
             results.provenance.update(scorer.gallery.provenance)
@@ -174,6 +170,10 @@ class Evaluation:
             results.add_fault(results.failures[CLEAN])
         if results.failures:
             scorer.store.mark_broken()
+
+    def _scorer_once_started(self) -> Scorer:
+        self._scorer = self._scorer or self._start()
+        return self._scorer
 
     def _start(self) -> Scorer:
         plan, provenance, keep = self.plan, self.results.provenance, self._resources
@@ -203,7 +203,7 @@ class Evaluation:
             self.team, replace(identity, answers=started.answers), job, self.options.resume
         )
         keep.callback(store.close)
-        scorer = Scorer(plan, model, started.loaders, store, self._progress)
+        scorer = Scorer(plan, model, started, store, self._progress)
         self._notes += [scorer.resume_note(self.subsets)] if self.options.resume else []
         return scorer
 

@@ -8,16 +8,16 @@ from itertools import groupby
 from pathlib import Path
 
 from pytest_cvgl.errors import CvglError
-from pytest_cvgl.evaluation.blocks import BlockScorer, Step, Unit, requests_of
+from pytest_cvgl.evaluation.blocks import BlockScorer, Step, Unit, requests_of, sweeps_of
 from pytest_cvgl.evaluation.gallery import GalleryEncoder
 from pytest_cvgl.evaluation.plan import Plan
 from pytest_cvgl.evaluation.progress import Meter, Pace, Progress
+from pytest_cvgl.evaluation.starting import Started
 from pytest_cvgl.evaluation.store import Store
 from pytest_cvgl.model.batches import Stacked
 from pytest_cvgl.model.calls import CheckedModel
 from pytest_cvgl.model.streams import Backlog
 from pytest_cvgl.pipeline.loader import Request
-from pytest_cvgl.pipeline.loaders import Loaders
 from pytest_cvgl.results.parts import Part
 from pytest_cvgl.subsets import Subset, in_order
 from pytest_cvgl.tasks import TASKS
@@ -34,9 +34,10 @@ class Scorer:
     """
 
     def __init__(
-        self, plan: Plan, model: CheckedModel, loaders: Loaders, store: Store, progress: Progress
+        self, plan: Plan, model: CheckedModel, started: Started, store: Store, progress: Progress
     ) -> None:
-        self._plan, self._model, self._loaders, self._progress = plan, model, loaders, progress
+        self._plan, self._model, self._progress = plan, model, progress
+        self._loaders, self._sweeps = started.loaders, sweeps_of(plan, started.sample)
         self.store, self.pace = store, Pace()
         self.errors: dict[Subset, CvglError] = {}  # those met in this process, with their causes
         self.gallery: Gallery | None = None
@@ -44,6 +45,9 @@ class Scorer:
         for part in store.earlier_parts():
             for subset in part.scored:
                 self.saved.setdefault((subset, part.start), Part.of(part, [subset]))
+
+    def sweep_of(self, subset: Subset) -> int:
+        return self._sweeps[subset.corruption]
 
     def resume_note(self, subsets: Sequence[Subset]) -> str:
         """Say how much of these subsets earlier attempts have finished, or why none."""
@@ -91,7 +95,7 @@ class Scorer:
         return sorted(parts, key=lambda part: part.start)
 
     def _units(self, wanted: Stretches) -> Iterator[Unit]:
-        for _, group in groupby(in_order(wanted), key=lambda subset: subset.corruption):
+        for _, group in groupby(in_order(wanted), key=self.sweep_of):
             together = list(group)
             for block in self._plan.blocks:
                 lacking = (s for s in together if (s, block.start) not in self.saved)

@@ -7,6 +7,7 @@ from pytest_cvgl.errors import ModelError
 from pytest_cvgl.evaluation.plan import Plan
 from pytest_cvgl.model.calls import CheckedModel
 from pytest_cvgl.model.self_check import ROWS, SelfCheck, Sketch, Trial, same_answers
+from pytest_cvgl.pipeline.loader import Loose
 from pytest_cvgl.pipeline.loaders import Loaders
 from pytest_cvgl.tasks.similarity import TILES_IN_A_SLICE
 
@@ -14,6 +15,7 @@ from pytest_cvgl.tasks.similarity import TILES_IN_A_SLICE
 class Started(NamedTuple):
     loaders: Loaders
     answers: Sketch
+    sample: Loose  # a prepared ground image
     draws: bool  # whether the model drew random numbers
     changed_the_adapter: bool  # whether `prepare_*` did, in its loader's copy
     note: str | None = None
@@ -69,4 +71,5 @@ def _checked(plan: Plan, model: CheckedModel, count: int) -> Started:
         loaders.close()
         raise
     draws = model.caller.has_drawn or any(own.has_drawn for own in seen)
-    return Started(loaders, answers, draws, any(own.changed_the_adapter for own in seen))
+    changed_the_adapter = any(own.changed_the_adapter for own in seen)
+    return Started(loaders, answers, seen[0].images["clean"][0], draws, changed_the_adapter)

@@ -9,6 +9,7 @@ import torch
 
 from pytest_cvgl import ResourceError, evaluate, open_dataset
 from pytest_cvgl.evaluation import evaluation, gallery
+from pytest_cvgl.images import decode_image
 from pytest_cvgl.pipeline import pixels
 from pytest_cvgl.tasks import ranking
 from support import adapters
@@ -95,3 +96,24 @@ def test_torchs_threads_fit_the_cores_and_are_restored(tiny, monkeypatch, cores,
         assert (seen, torch.get_num_threads()) == ({during}, 3)
     finally:
         torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize(("values", "decodings"), [(192, 1), (1_500_000, 2), (3_000_000, 4)])
+def test_corruptions_share_a_decoding_as_far_as_memory_allows(monkeypatch, values, decodings):
+    class Padded(Pixels):
+        def prepare_ground(self, image):
+            return np.resize(super().prepare_ground(image), values)
+
+        def encode_ground(self, batch):
+            return batch[:, :192]
+
+    def counted(data, path, decoding):
+        decoded.append(path)
+        return decode_image(data, path, decoding)
+
+    decoded, dataset = [], open_dataset("demo", size=16)
+    monkeypatch.setattr(pixels, "decode_image", counted)
+    subsets = "fog-1,contrast-1,pixelate-1,snow-1"
+    results = evaluate(Padded(), dataset, subsets, queries=2, batch_size=8, loaders=0)
+    first = next(query.path for query in dataset.queries if query.id == results.truth.ids[0])
+    assert decoded.count(first) == 2 + decodings  # after the self-check and clean
