@@ -8,9 +8,10 @@ import numpy as np
 
 from pytest_cvgl.corruptions import blur, digital, noise, weather
 from pytest_cvgl.corruptions.frost_textures import Textures
+from pytest_cvgl.corruptions.jpeg_step import through_jpeg
 from pytest_cvgl.corruptions.own import Corruption, OwnCorruption
 from pytest_cvgl.errors import OptionError, unknown_name
-from pytest_cvgl.images import Image, checked_rgb, through_jpeg
+from pytest_cvgl.images import Image, checked_rgb
 from pytest_cvgl.lookup import registered
 from pytest_cvgl.subsets import CATEGORIES, SEVERITIES
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from pytest_cvgl.corruptions.filters import rows_of, truncate
-from pytest_cvgl.images import Array, Image, through_jpeg
+from pytest_cvgl.corruptions.jpeg_step import through_jpeg
+from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import kernel
 
 CONTRAST_KEPT = (0.4, 0.3, 0.2, 0.1, 0.05)

@@ -16,6 +16,7 @@ import PIL.Image
 from PIL import JpegImagePlugin
 
 from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
+from pytest_cvgl.corruptions.jpeg_step import through_jpeg
 from pytest_cvgl.errors import DataError, OptionError
 from pytest_cvgl.images import (
     Decoding,
@@ -25,7 +26,6 @@ from pytest_cvgl.images import (
     encode_jpeg,
     jpeg,
     read_bytes,
-    through_jpeg,
 )
 from pytest_cvgl.subsets import MIXED, Subset, is_built_in
 

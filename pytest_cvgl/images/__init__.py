@@ -6,7 +6,6 @@ from pytest_cvgl.images.encoding import (
     encode_jpeg,
     encode_png,
     opencv_on_one_thread,
-    through_jpeg,
 )
 from pytest_cvgl.images.reading import decode_image, read_bytes, read_image
 from pytest_cvgl.images.samples import Decoding
@@ -23,5 +22,4 @@ __all__ = [
     "opencv_on_one_thread",
     "read_bytes",
     "read_image",
-    "through_jpeg",
 ]

@@ -1,4 +1,4 @@
-"""Writing images, and the JPEG step that follows each corruption."""
+"""Encoding images as the bytes of a file."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,10 +22,6 @@ def encode_png(image: Image) -> bytes:
 def decode_jpeg(data: bytes) -> Image:
     """Decode the output of `encode_jpeg`, which needs no checks."""
     return np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB))
-
-
-def through_jpeg(image: Image, quality: int) -> Image:
-    return decode_jpeg(encode_jpeg(image, quality))
 
 
 @contextmanager

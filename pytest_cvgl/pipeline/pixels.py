@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
+from pytest_cvgl.corruptions.jpeg_step import through_jpeg
 from pytest_cvgl.corruptions.own import OwnCorruption
 from pytest_cvgl.datasets.records import Dataset, Query, Tile
 from pytest_cvgl.errors import DataError, OptionError
-from pytest_cvgl.images import Image, decode_image, read_bytes, through_jpeg
+from pytest_cvgl.images import Image, decode_image, read_bytes
 from pytest_cvgl.model.meta import Meta
 from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import CLEAN, Subset

@@ -5,7 +5,8 @@ import pytest
 
 from pytest_cvgl import corrupt
 from pytest_cvgl.corruptions import blur
-from pytest_cvgl.images import read_image, through_jpeg
+from pytest_cvgl.corruptions.jpeg_step import through_jpeg
+from pytest_cvgl.images import read_image
 from support.pictures import difference, psnr
 
 MOTION_ANGLES = {

@@ -8,7 +8,7 @@ import pytest
 
 from pytest_cvgl import DataError, corrupt, evaluate, open_dataset
 from pytest_cvgl.cli import main
-from pytest_cvgl.images import through_jpeg
+from pytest_cvgl.corruptions.jpeg_step import through_jpeg
 from support.adapters import Pixels
 from support.layouts import save, save_text
 from support.manifests import open_pairs
