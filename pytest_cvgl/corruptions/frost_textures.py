@@ -1,16 +1,21 @@
 """What frost is made of: ImageNet-C's photographs, or procedural stand-ins for them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TypeAlias
+from zipfile import BadZipFile
 
 import cv2
+import numpy as np
 from numpy.random import Generator
 
 from pytest_cvgl.corruptions import ice
 from pytest_cvgl.errors import DataError
 from pytest_cvgl.images import Image, read_image
+from pytest_cvgl.lookup import source_file_hash
+from pytest_cvgl.storage import cache_folder, digest, replacing
 
 Textures: TypeAlias = Sequence[Image]
 
@@ -21,8 +26,20 @@ PHOTOGRAPHS = ("frost1.png", "frost2.png", "frost3.png", "frost4.jpg", "frost5.j
 
 @cache
 def procedural_textures() -> Textures:
-    ripples, needles, grain, feathers = map(ice.grow, ice.KINDS)
+    ripples, needles, grain, feathers = _grown()
     return ripples, needles, needles, grain, feathers  # the second and third photographs are one
+
+
+def _grown() -> list[Image]:
+    """Growing the ice takes most of a second, so the cache folder keeps it between runs."""
+    recipe = digest(source_file_hash(Path(ice.__file__)), cv2.__version__, np.__version__)
+    path = cache_folder() / f"frost-{recipe[:16]}.npz"
+    with suppress(OSError, ValueError, EOFError, BadZipFile), path.open("rb") as file:
+        return list(np.load(file).values())
+    textures = [ice.grow(kind) for kind in ice.KINDS]
+    with suppress(OSError), replacing(path) as temporary:
+        np.savez(temporary, *textures)
+    return textures
 
 
 def photographed_textures(folder: Path) -> Textures:

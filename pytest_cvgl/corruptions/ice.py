@@ -2,6 +2,9 @@
 
 Each kind is a drawing of crystals, whose spectrum, tones and colour are then bent to its
 photograph's. The drawing supplies what statistics cannot: edges that line up into shapes.
+
+All of it is computed in `float64`. OpenCV and NumPy round differently on different processors,
+and in `float32` that would change a few dozen texels of each texture.
 """
 
 from collections.abc import Callable
@@ -63,7 +66,7 @@ def _with_band_rms(spectrum: Array, band: Array, kind: Kind) -> Array:
     power[:, 1:] *= 2  # a real transform leaves out the mirrored half
     rms = np.sqrt(np.bincount(band.ravel(), power.ravel())) / np.prod(kind.shape)
     scaled = spectrum * (kind.band_rms / rms)[band]
-    return np.asarray(fft.irfft2(scaled.astype(np.complex64), kind.shape))
+    return np.asarray(fft.irfft2(scaled, kind.shape))
 
 
 def _with_tones(luma: Array, kind: Kind) -> Array:
@@ -79,11 +82,12 @@ def _with_tones(luma: Array, kind: Kind) -> Array:
     deviation = np.linalg.norm(kind.band_rms)
     bends = np.linspace(-0.2, 1, 25)
     bend = min(bends, key=lambda bend: abs(curve(tone[::5, ::5], bend).std() - deviation))
-    return np.clip(curve(tone, bend), 0, 255).astype(np.float32)
+    return np.asarray(np.clip(curve(tone, bend), 0, 255))
 
 
 def _smooth_noise(shape: tuple[int, int], sigma: float, rng: Generator) -> Array:
-    field = cv2.GaussianBlur(rng.standard_normal(shape, np.float32), (0, 0), sigma)
+    white = rng.standard_normal(shape, np.float32).astype(np.float64)
+    field = cv2.GaussianBlur(white, (0, 0), sigma)
     return np.asarray((field - field.mean()) / field.std())
 
 
@@ -93,7 +97,7 @@ def _strokes(shape: tuple[int, int], starts: Array, ends: Array) -> Array:
     points = np.stack([starts.ravel(), ends.ravel()], axis=1)
     sixteenths = (16 * np.stack([points.real, points.imag], axis=2)).astype(np.int32)
     cv2.polylines(canvas, list(sixteenths), False, (255,), 1, cv2.LINE_AA, shift=4)
-    return canvas / np.float32(255)
+    return np.asarray(canvas / 255)
 
 
 def _fronds(

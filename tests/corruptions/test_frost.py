@@ -88,3 +88,14 @@ def test_photographs_replace_the_textures_and_the_sixth_is_never_drawn(tmp_path)
 def test_a_folder_without_the_photographs_is_refused(tmp_path):
     with pytest.raises(DataError, match=r"lacks frost1\.png"):
         photographed_textures(tmp_path)
+
+
+def test_the_textures_are_kept_between_runs_and_mended(tmp_path, monkeypatch):
+    monkeypatch.setenv("CVGL_CACHE_DIR", str(tmp_path))
+    in_a_new_run = procedural_textures.__wrapped__
+    grown = in_a_new_run()
+    (file,) = tmp_path.iterdir()
+    file.write_bytes(file.read_bytes()[:-9999] + bytes(9999))
+    assert all(map(np.array_equal, in_a_new_run(), grown))
+    monkeypatch.delattr("pytest_cvgl.corruptions.ice.grow")
+    assert all(map(np.array_equal, in_a_new_run(), grown))
