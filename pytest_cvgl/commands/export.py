@@ -21,7 +21,7 @@ from pytest_cvgl.datasets.published import PublishedSet, file_names
 from pytest_cvgl.datasets.records import Dataset, Query
 from pytest_cvgl.errors import DataError, OptionError
 from pytest_cvgl.evaluation.plan import Plan, make_plan
-from pytest_cvgl.evaluation.probes import pixel_source, probe_pixels
+from pytest_cvgl.evaluation.probes import pixel_source, probe, probes_of_export
 from pytest_cvgl.images import (
     decode_image,
     decode_jpeg,
@@ -32,6 +32,7 @@ from pytest_cvgl.images import (
 )
 from pytest_cvgl.locks import lock_for
 from pytest_cvgl.options import Options
+from pytest_cvgl.results.provenance import changed_pixels
 from pytest_cvgl.storage import write_whole
 from pytest_cvgl.subsets import CLEAN, MIXED, Subset, in_order, subset_named
 
@@ -135,8 +136,18 @@ def _manifest_of(plan: Plan) -> Manifest:
     }
     subsets = [str(subset) for subset in plan.subsets[1:]]
     about = f"{dataset.name} ({dataset.split}, {len(images):,} queries)"
-    source, arguments = pixel_source(plan), dataset.queries[0].decoding.arguments
-    return Manifest(about, plan.seed, source, probe_pixels(plan), subsets, images, arguments)
+    probes = probe(plan)
+    return Manifest(
+        dataset=about,
+        seed=plan.seed,
+        pixel_source=pixel_source(plan),
+        probe_pixels=probes["probe_pixels"],
+        subsets=subsets,
+        images=images,
+        data_arguments=dataset.queries[0].decoding.arguments,
+        probe_sketches=probes["probe_sketches"],
+        generated_as=dataset.generated_as,
+    )
 
 
 def _continued(ours: Manifest, folder: Path) -> Manifest:
@@ -150,14 +161,14 @@ def _continued(ours: Manifest, folder: Path) -> Manifest:
         return ours
     own = ours.pixel_source["own_corruptions"], theirs.pixel_source["own_corruptions"]
     source = ours.pixel_source | {"own_corruptions": own[1] | own[0]}
-    probes = theirs.probe_pixels | ours.probe_pixels
+    changed = changed_pixels(probes_of_export(theirs), probes_of_export(ours))
     same = {
         "seed": ours.seed == theirs.seed,
         "layout": ours.is_mixed == theirs.is_mixed,
-        "dataset": ours.images == theirs.images,
+        "dataset": _have_same_images(ours, theirs),
         "bit_depth": ours.data_arguments.get("bit_depth") == theirs.data_arguments.get("bit_depth"),
         "corruptions": source == theirs.pixel_source | {"own_corruptions": own[0] | own[1]},
-        "corruptions' pixels": all(probes[name] == theirs.probe_pixels[name] for name in own[1]),
+        "corruptions' pixels": not own[1].keys() & changed,
     }
     if differing := [name for name, equal in same.items() if not equal]:
         raise OptionError(
@@ -168,11 +179,22 @@ def _continued(ours: Manifest, folder: Path) -> Manifest:
     return replace(
         ours,
         pixel_source=source,
-        probe_pixels=probes,
+        # The first probes stay, so that small differences cannot add up.
+        probe_pixels=ours.probe_pixels | theirs.probe_pixels,
+        probe_sketches=ours.probe_sketches | theirs.probe_sketches,
         subsets=list(map(str, subsets)),
         # An export that stopped at a damaged file may go on with damaged=read.
         data_arguments=theirs.data_arguments | ours.data_arguments,
     )
+
+
+def _have_same_images(ours: Manifest, theirs: Manifest) -> bool:
+    sizes = {key: image["source_bytes"] for key, image in ours.images.items()}
+    these, those = (
+        {key: (image["file"], image.get("subset")) for key, image in manifest.images.items()}
+        for manifest in (ours, theirs)
+    )
+    return these == those and not theirs.other_sources(sizes, ours.generated_as)
 
 
 def _announce(job: _Job, sample: list[bytes]) -> None:

@@ -118,5 +118,7 @@ def _finish(dataset: Dataset, choices: _CommonArguments) -> Dataset:
     return replace(
         dataset,
         frost=photographed_textures(frost) if frost else None,
-        published=open_published(corrupted.absolute(), dataset.queries) if corrupted else None,
+        published=open_published(corrupted.absolute(), dataset.queries, dataset.generated_as)
+        if corrupted
+        else None,
     )

@@ -1,6 +1,7 @@
 """The record that `cvgl export` leaves in its folder."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from pytest_cvgl.storage import write_whole
 
 FILE = "cvgl-export.json"
 FORMAT = 1
+_LATER_FIELDS = ("data_arguments", "probe_sketches", "generated_as")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,15 @@ class Manifest:
     # By query: its `file`, the clean one's `source_bytes`, and in a mixed set its `subset`.
     images: dict[str, dict[str, Any]]
     data_arguments: dict[str, str] = field(default_factory=dict)  # `bit_depth` and `damaged`
+    probe_sketches: dict[str, Any] = field(default_factory=dict)
+    generated_as: str = ""
+
+    def other_sources(self, sizes: Mapping[str, int], generated_as: str) -> list[str]:
+        """Given the size of each query's clean file, the queries that were not exported from it."""
+        if self.generated_as and generated_as:
+            return [] if self.generated_as == generated_as else list(sizes)
+        exported = {key: image["source_bytes"] for key, image in self.images.items()}
+        return [key for key, size in sizes.items() if exported.get(key) != size]
 
     @property
     def is_mixed(self) -> bool:
@@ -29,8 +40,9 @@ class Manifest:
 
     def write(self, folder: Path, staging: Path) -> None:
         fields = {"format": FORMAT, **vars(self)}
-        if not self.data_arguments:  # so that earlier releases can still read the export
-            del fields["data_arguments"]
+        for name in _LATER_FIELDS:
+            if not fields[name]:  # so that earlier releases can still read the export
+                del fields[name]
         text = json.dumps(fields, indent=1)
         write_whole(folder / FILE, text.encode(), staging)
 

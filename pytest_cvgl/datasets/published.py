@@ -116,12 +116,14 @@ def file_names(queries: Sequence[CleanFile]) -> dict[str, str]:
     return names
 
 
-def open_published(root: Path, queries: Sequence[CleanFile]) -> PublishedSet:
+def open_published(
+    root: Path, queries: Sequence[CleanFile], generated_as: str = ""
+) -> PublishedSet:
     names = file_names(queries)
     if root.is_dir() and (root / root.name).is_dir():  # unpacked into a folder of its own name
         root /= root.name
     if manifest := read_manifest(root):
-        return _exported(root, queries, manifest)
+        return _exported(root, queries, manifest, generated_as)
     if any(root.glob("severity-[1-5]")):
         return PublishedSet(root, False, names)
     finder = FileFinder()
@@ -138,11 +140,11 @@ def open_published(root: Path, queries: Sequence[CleanFile]) -> PublishedSet:
     return mixed
 
 
-def _exported(root: Path, queries: Sequence[CleanFile], manifest: Manifest) -> PublishedSet:
-    sizes = {key: image["source_bytes"] for key, image in manifest.images.items()}
-    if others := [
-        query.id for query in queries if sizes.get(query.id) != query.path.stat().st_size
-    ]:
+def _exported(
+    root: Path, queries: Sequence[CleanFile], manifest: Manifest, generated_as: str
+) -> PublishedSet:
+    sizes = {query.id: query.path.stat().st_size for query in queries}
+    if others := manifest.other_sources(sizes, generated_as):
         raise DataError(
             f"{root} was not exported from these ground images: {abbreviate(others, 2)}. It is of "
             f"{manifest.dataset}; give that data, or export this."

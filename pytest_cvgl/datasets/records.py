@@ -67,6 +67,8 @@ class Dataset:
     protocol: Mapping[str, str] = field(default_factory=dict)  # choices that change the scores
     official_queries: int | None = None
     synthetic: bool = False
+    # Generated files differ a little between processors, so this recipe identifies them instead.
+    generated_as: str = ""
 
     name: str = "custom"
     split: str = "test"

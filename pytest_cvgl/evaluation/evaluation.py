@@ -15,7 +15,7 @@ from pytest_cvgl.evaluation.devices import choose_device, core_share
 from pytest_cvgl.evaluation.fingerprint import fingerprint_of
 from pytest_cvgl.evaluation.openmp import idle_threads_asleep
 from pytest_cvgl.evaluation.plan import make_plan
-from pytest_cvgl.evaluation.probes import probe_pixels
+from pytest_cvgl.evaluation.probes import probe
 from pytest_cvgl.evaluation.progress import Pace, Progress, no_progress
 from pytest_cvgl.evaluation.provenance import blank_results, model_provenance
 from pytest_cvgl.evaluation.scorer import Scorer, Stretches
@@ -177,7 +177,7 @@ class Evaluation:
         model = CheckedModel(self.choice.built(), self.device, plan.seed)
         keep.callback(model.modes.restore)
         # The probe also loads Numba's kernels, so that forked loaders start with them.
-        provenance |= model_provenance(model, self.choice) | {"probe_pixels": probe_pixels(plan)}
+        provenance |= model_provenance(model, self.choice) | probe(plan)
         self._check_baseline()
         identity = fingerprint_of(plan, provenance, self.choice, model.model)
 

@@ -9,7 +9,7 @@ from pytest_cvgl.model.adapter import Model
 from pytest_cvgl.model.choice import ModelChoice
 from pytest_cvgl.model.identity import other_files_hash, settings_hash
 from pytest_cvgl.model.self_check import Sketch, same_answers
-from pytest_cvgl.results.provenance import Match, Provenance, must_match
+from pytest_cvgl.results.provenance import Match, Provenance, edited_corruptions, must_match
 from pytest_cvgl.storage import digest
 
 
@@ -20,6 +20,7 @@ class Fingerprint:
     exact: dict[str, str]  # a hash of each value, by its name for messages
     other_files: str  # the model may be writing to these, so workers can disagree on them
     answers: Sketch = field(default_factory=dict)  # the self-check's, which rounding may change
+    probes: Provenance = field(default_factory=Provenance)  # the corruptions', likewise
 
     @property
     def key(self) -> str:
@@ -28,6 +29,8 @@ class Fingerprint:
     def changes_since(self, earlier: "Fingerprint") -> list[str]:
         names = earlier.exact | self.exact
         changed = [name for name in names if earlier.exact.get(name) != self.exact.get(name)]
+        if edited_corruptions(earlier.probes, self.probes):
+            changed.append("pixels of your corruptions")
         if earlier.other_files != self.other_files:
             changed.append("files that the model's arguments name")
         if not (changed or same_answers(earlier.answers, self.answers)):
@@ -40,7 +43,6 @@ def fingerprint_of(
 ) -> Fingerprint:
     dataset = plan.dataset
     values: dict[str, Any] = must_match(provenance, Match.RESUME) | {
-        "pixels of your corruptions": [provenance["probe_pixels"].get(name) for name in plan.own],
         "dataset's index": (
             [(query.id, *query[2:]) for query in plan.order],  # all but the path
             [(tile.id, tile.metres_per_pixel) for tile in dataset.gallery],
@@ -54,7 +56,12 @@ def fingerprint_of(
     if choice.instance is not None:
         values["model's attributes"] = settings_hash(model)
     exact = {name: digest(value) for name, value in values.items()}
-    return Fingerprint(exact, other_files_hash(model, choice.arguments))
+    probes = Provenance(
+        own_corruptions=provenance["own_corruptions"],
+        probe_pixels=provenance["probe_pixels"],
+        probe_sketches=provenance.get("probe_sketches", {}),
+    )
+    return Fingerprint(exact, other_files_hash(model, choice.arguments), probes=probes)
 
 
 def _stored_times(plan: Plan) -> list[int]:

@@ -1,6 +1,6 @@
 """`Plan`: which queries a run scores, in which order, and in which batches and blocks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -90,15 +90,16 @@ class Plan:
     @cached_property
     def query_files(self) -> Column:
         """For each query of the sample, its file's size and the time when it was written."""
-        return _sizes_and_times(query.path for query in self.queries)
+        return self._sizes_and_times([query.path for query in self.queries])
 
     @cached_property
     def tile_files(self) -> Column:
-        return _sizes_and_times(tile.path for tile in self.dataset.gallery)
+        return self._sizes_and_times([tile.path for tile in self.dataset.gallery])
 
-
-def _sizes_and_times(paths: Iterable[Path]) -> Column:
-    return np.array([(status.st_size, status.st_mtime_ns) for status in map(Path.stat, paths)])
+    def _sizes_and_times(self, paths: Sequence[Path]) -> Column:
+        if self.dataset.generated_as:  # the recipe identifies these files
+            return np.zeros((len(paths), 2), int)
+        return np.array([(status.st_size, status.st_mtime_ns) for status in map(Path.stat, paths)])
 
 
 def chunks(positions: range, size: int) -> list[range]:

@@ -1,19 +1,24 @@
 """Whether two runs or exports had the same corrupted pixels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from pytest_cvgl.corruptions import PROTOCOL_VERSION, PUBLISHED_JPEG_QUALITY, corrupt
+from pytest_cvgl.corruptions.jpeg_step import through_jpeg
 from pytest_cvgl.corruptions.own import OwnCorruption
+from pytest_cvgl.datasets.export_manifest import Manifest
 from pytest_cvgl.errors import CorruptionError
 from pytest_cvgl.evaluation.plan import Plan
 from pytest_cvgl.images import Image
+from pytest_cvgl.results.provenance import Provenance
+from pytest_cvgl.results.sketches import PixelSketch, sketch_of
 from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import BENCHMARK_CORRUPTIONS, MIXED, SEVERITIES
 
 _PROBE_DRAWS = 3  # at each severity
+_HASH_LENGTH = 8
 
 
 def pixel_source(plan: Plan) -> dict[str, Any]:
@@ -40,23 +45,34 @@ def pixel_source(plan: Plan) -> dict[str, Any]:
     return source
 
 
-def probe_pixels(plan: Plan) -> dict[str, str]:
-    """For each corruption of the run, a hash of what it makes of a fixed image."""
+def probe(plan: Plan) -> Provenance:
+    """Record what each corruption of the run makes of a fixed image.
+
+    Each gets a hash. Those outside our table also get a sketch, because their arithmetic may
+    round differently on another processor.
+    """
     if published := plan.dataset.published:
-        return published.manifest.probe_pixels if published.manifest else {}
+        export = published.manifest
+        return probes_of_export(export) if export else Provenance(probe_pixels={})
     names = {subset.corruption for subset in plan.subsets if subset.severity}
     names.update(BENCHMARK_CORRUPTIONS if MIXED in plan.subsets else ())
-
-    def hashed(name: str) -> str:
+    hashes, sketches = {}, {}
+    for name in sorted(names):
         if name in plan.own:  # at full size, since it may act on certain rows or columns only
             first = min(plan.dataset.queries, key=lambda query: query.id)
-            return _own_pixels(plan.own[name], _pattern(*first.read().shape[:2]))
-        image, quality = _pattern(64, 96), PUBLISHED_JPEG_QUALITY
-        return digest(
-            corrupt(image, name, 3, jpeg_quality=quality, frost=plan.dataset.frost).tobytes()
-        )
+            image = _pattern(*first.read().shape[:2])
+            hashes[name], sketches[name] = _probe_own(plan.own[name], image)
+        else:
+            image, quality = _pattern(64, 96), PUBLISHED_JPEG_QUALITY
+            pixels = corrupt(image, name, 3, jpeg_quality=quality, frost=plan.dataset.frost)
+            hashes[name] = digest(pixels.tobytes())[:_HASH_LENGTH]
+    if sketches:  # their probes leave out the JPEG step, whose kernels the loaders also need
+        through_jpeg(_pattern(16, 16), PUBLISHED_JPEG_QUALITY)
+    return Provenance(probe_pixels=hashes, probe_sketches=sketches)
 
-    return {name: hashed(name)[:8] for name in sorted(names)}
+
+def probes_of_export(export: Manifest) -> Provenance:
+    return Provenance(probe_pixels=export.probe_pixels, probe_sketches=export.probe_sketches)
 
 
 def _pattern(height: int, width: int) -> Image:
@@ -64,17 +80,21 @@ def _pattern(height: int, width: int) -> Image:
     return np.asarray((rows * columns * channels // 8 + 40 * (columns // 12)) % 256, np.uint8)
 
 
-def _own_pixels(corruption: OwnCorruption, image: Image) -> str:
-    """Without the JPEG step, so that any change is the function's own."""
+def _probe_own(corruption: OwnCorruption, image: Image) -> tuple[str, PixelSketch]:
+    """A hash and a sketch without the JPEG step, so that any change is the function's own."""
 
-    def hashes(severities: Iterable[int]) -> list[str]:
-        draws = (corrupt(image, corruption, s, seed=n) for n, s in enumerate(severities))
-        return [digest(draw.tobytes()) for draw in draws]
+    def draws(severities: Iterable[int], hashes: list[str]) -> Iterator[Image]:
+        for seed, severity in enumerate(severities):
+            draw = corrupt(image, corruption, severity, seed=seed)
+            hashes.append(digest(draw.data))
+            yield draw
 
-    first, again = hashes(_PROBE_DRAWS * [*SEVERITIES]), hashes(SEVERITIES)
+    first, again = list[str](), list[str]()
+    sketch = sketch_of(image, draws(_PROBE_DRAWS * [*SEVERITIES], first))
+    list(draws(SEVERITIES, again))
     if first[: len(again)] != again:
         raise CorruptionError(
             f"The corruption {corruption.name} gave other pixels for the same seed, so its scores "
             "could not be repeated. Draw every random number from its rng argument."
         )
-    return digest(*first)
+    return digest(*first)[:_HASH_LENGTH], sketch

@@ -47,6 +47,8 @@ def blank_results(plan: Plan, choice: ModelChoice | None = None) -> Results:
         batch_size=plan.batch_size,
     )
     provenance |= cast(Provenance, pixel_source(plan)) | Provenance(versions=dict(_versions()))
+    if dataset.generated_as:
+        provenance["generated_as"] = dataset.generated_as
     sources = {task: TASKS[task].sources(dataset) for task in plan.tasks}
     return Results(provenance, _truth(plan), sources, plan.subsets)
 

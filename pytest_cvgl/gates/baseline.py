@@ -57,7 +57,12 @@ def aligned_baseline(baseline: Results, run: Results) -> Results:
         raise _refusal(f"lacks {len(absent):,} of this run's queries: {abbreviate(absent, 2)}")
     rows = np.array([position[name] for name in run.truth.ids])
     truth = baseline.truth.of_rows(rows)
-    if len(changed := np.flatnonzero(np.not_equal(truth.labels, run.truth.labels))):
+    if "generated_as" in run.provenance.keys() - baseline.provenance.keys():
+        # An earlier release hashed the demo's labels with its files' sizes, which vary.
+        there, here = (results.provenance["dataset_queries"] for results in (baseline, run))
+        if there != here:
+            raise _refusal(f"differs in its size of the split: {there} there, {here} here")
+    elif len(changed := np.flatnonzero(np.not_equal(truth.labels, run.truth.labels))):
         names = abbreviate([run.truth.ids[index] for index in changed], 2)
         raise _refusal(f"has other labels or image files for {len(changed):,} queries: {names}")
     outcomes = {

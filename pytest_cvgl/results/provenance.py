@@ -5,6 +5,8 @@ from enum import Flag, auto
 from functools import cache
 from typing import Annotated, Any, NamedTuple, TypedDict, get_type_hints
 
+from pytest_cvgl.results.sketches import PixelSketch, differ_by_rounding_only
+
 
 class Match(Flag):
     """The occasions on which two runs are compared."""
@@ -20,6 +22,7 @@ _ONE_RUN = Match.MERGE | Match.RESUME
 _BENCHMARK = _ONE_RUN | Match.BASELINE
 _MODEL = _ONE_RUN | Match.WORKERS
 _NEVER = Match(0)
+_OF_FILES = ("gallery_files", "gallery_content")
 
 
 class Provenance(TypedDict, total=False):
@@ -36,6 +39,7 @@ class Provenance(TypedDict, total=False):
     dataset: Annotated[str, "dataset", _BENCHMARK]
     split: Annotated[str, "split", _BENCHMARK]
     synthetic: Annotated[bool, "synthetic", _BENCHMARK]
+    generated_as: Annotated[str, "generated data", _BENCHMARK]  # see `Dataset.generated_as`
     dataset_protocol: Annotated[dict[str, str], "dataset protocol", _BENCHMARK]
     dataset_queries: Annotated[int, "size of the split", _ONE_RUN]
     official_queries: Annotated[int | None, "official size of the split", _ONE_RUN]
@@ -62,6 +66,7 @@ class Provenance(TypedDict, total=False):
     batch_dependent: Annotated[bool, "dependence on the batch", _MODEL]
     draws_random_numbers: Annotated[bool, "use of random numbers", _NEVER]
     probe_pixels: Annotated[dict[str, str], "corrupted pixels", _NEVER]  # see `changed_pixels`
+    probe_sketches: Annotated[dict[str, PixelSketch], "sketches of corrupted pixels", _NEVER]
 
     gallery_content: Annotated[str, "gallery's files", Match.BASELINE | Match.MERGE | Match.WORKERS]
     identical_tiles: Annotated[int, "number of identical tiles", _NEVER]
@@ -76,10 +81,12 @@ class Difference(NamedTuple):
 
 def must_match(provenance: Mapping[str, Any], occasion: Match) -> dict[str, Any]:
     """The values that must match on this occasion, by their names for messages."""
+    # A generated file's bytes depend on the processor, so `generated_as` stands for them.
+    ignored = _OF_FILES if "generated_as" in provenance else ()
     return {
         name: provenance[key]
         for key, (name, occasions) in _fields().items()
-        if occasions & occasion and key in provenance
+        if occasions & occasion and key in provenance and key not in ignored
     }
 
 
@@ -95,10 +102,17 @@ def differences(first: Provenance, second: Provenance, occasion: Match) -> list[
 def changed_pixels(first: Provenance, second: Provenance) -> list[str]:
     """The corruptions that made other pixels of the probe image in the two runs.
 
-    One of ours may do so after an upgrade of OpenCV or libjpeg. A user's own has been edited.
+    One of ours may do so after an upgrade of OpenCV. A user's own has been edited, since a
+    difference of rounding is excused wherever both runs have a sketch.
     """
     these, those = (provenance.get("probe_pixels", {}) for provenance in (first, second))
-    return [name for name, pixels in those.items() if these.get(name, pixels) != pixels]
+    ours, theirs = (provenance.get("probe_sketches", {}) for provenance in (first, second))
+    return [
+        name
+        for name, pixels in those.items()
+        if these.get(name, pixels) != pixels
+        and not (name in ours.keys() & theirs and differ_by_rounding_only(ours[name], theirs[name]))
+    ]
 
 
 def edited_corruptions(first: Provenance, second: Provenance) -> list[str]:

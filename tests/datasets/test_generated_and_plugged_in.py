@@ -19,6 +19,13 @@ def test_the_demo_is_seeded_at_cvusas_sizes_and_mends_its_cache():
     )
 
 
+def test_an_edited_file_of_the_demo_is_made_again():
+    first, second = (tile.path for tile in open_dataset("demo", size=2).gallery)
+    generated = first.read_bytes()
+    first.write_bytes(second.read_bytes())
+    assert open_dataset("demo", size=2).gallery[0].path.read_bytes() == generated
+
+
 def test_the_demo_stays_labelled_when_opened_as_cvusa():
     assert open_dataset("cvusa", open_dataset("demo", size=2).queries[0].path.parents[2]).synthetic
 
