@@ -81,7 +81,7 @@ _OTHER_WORDS = ("severity", "retrieval", "localization")  # that a gate may star
 
 
 def selectors(own: Iterable[str] = ()) -> dict[str, tuple[Subset, ...]]:
-    """With these corruptions of the user's, and those that are registered by entry point."""
+    """Every word that selects subsets, including those for `own` and registered corruptions."""
     return _selectors_of(*own, *registered("corruption")) | SELECTORS
 
 
@@ -117,7 +117,7 @@ def is_built_in(subset: Subset) -> bool:
 
 
 def check_own_name(name: str) -> None:
-    """It becomes a word of gates and the name of a folder."""
+    """Refuse a corruption's name that could not be a word of a gate or the name of a folder."""
     if name in (*SELECTORS, *SCOPE_WORDS, *_OTHER_WORDS):
         raise OptionError(f"{name!r} already has a meaning. Give your corruption another name.")
     if not re.fullmatch(r"\w[\w-]*", name) or split_word(name).severity:

@@ -1,4 +1,4 @@
-"""Keeping torch's idle threads from spinning on the loader's cores, once torch is imported."""
+"""Keeping torch's idle threads from spinning on the loaders' cores, once torch is imported."""
 
 import os
 from collections.abc import Iterator

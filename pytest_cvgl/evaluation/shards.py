@@ -26,7 +26,7 @@ def cost(subset: Subset) -> int:
 
 
 def subsets_of_shard(subsets: Sequence[Subset], number: int, count: int) -> tuple[Subset, ...]:
-    """Clean, which RCE needs, and a stretch of the others: severities mostly stay together."""
+    """A shard gets clean, which RCE needs, and one unbroken stretch of the other subsets."""
     left = list(subsets[1:])
     for shards_after in range(count - 1, count - number - 1, -1):
         budget = sum(map(cost, left)) / (shards_after + 1)

@@ -48,7 +48,7 @@ class Gate:
     risk: float = 0  # of deciding a case early and wrongly; 0 forbids it
 
     def cases(self) -> dict[str, tuple[Subset, ...]]:
-        """The things that it judges: each one's name, and the subsets that it is the mean of."""
+        """Each case's name, and the subsets whose mean that case judges."""
         if self.each:
             return {str(subset): (subset,) for subset in self.subsets}
         return {self.scope: self.subsets}
@@ -61,7 +61,7 @@ class Gate:
 
 
 def parse_gate(text: str, results: Results, baseline: Results | None = None) -> Gate:
-    """`results` may be blank: it tells which tasks, subsets, metrics and groups the run has."""
+    """Parse a gate for a run. Blank results are enough to tell what that run will measure."""
     text = " ".join(text.split())
     try:
         parts = _GATE.fullmatch(text.replace("≥", ">=").replace("≤", "<="))

@@ -11,6 +11,8 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 
 
 class Modes:
+    """Puts modules in eval mode, and remembers the modes to give back to the caller."""
+
     def __init__(self) -> None:
         self._was_training: dict[torch.nn.Module, bool] = {}
 
@@ -25,7 +27,7 @@ class Modes:
 
     @contextmanager
     def reaching_unregistered_modules(self) -> Iterator[None]:
-        """Only for a trial call, since a global hook slows every module and hinders compiling."""
+        """Use this only for the self-check: a global hook slows modules and hinders compiling."""
         thread = threading.current_thread()
 
         def before_forward(module: torch.nn.Module, _: object) -> None:

@@ -25,7 +25,10 @@ class _Source(NamedTuple):
 
 
 def source_hash(model: torch.nn.Module) -> str:
-    """Imports are read from the text, so that it does not matter what else a process has loaded."""
+    """Hash the model's code, so that an edit to a helper module is not resumed or merged over.
+
+    Imports are read from the text, so that it does not matter what else a process has loaded.
+    """
     own_package = _top(type(model).__module__)
 
     def is_users(source: _Source) -> bool:
@@ -52,7 +55,7 @@ def _imported_by(source: _Source) -> Iterator[_Source]:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source.path.read_bytes())
-    except (SyntaxError, ValueError):  # so it is never really imported
+    except (SyntaxError, ValueError):  # the adapter cannot really be importing this file
         return
     for node in ast.walk(tree):
         for name in _names_in(node):
@@ -70,7 +73,7 @@ def _names_in(node: ast.AST) -> list[str]:
 
 
 def _specs_along(name: str) -> Iterator[ModuleSpec]:
-    """Of `a`, `a.b` and `a.b.c`, as far as they are modules. None of them is run."""
+    """Find `a`, `a.b` and `a.b.c`, as far as they are modules, without running any of them."""
     top, *parts = name.split(".")
     spec = None if top in _RECORDED_BY_VERSION else find_spec(top)
     while spec:

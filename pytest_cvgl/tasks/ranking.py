@@ -96,7 +96,7 @@ class Ranker:
         )
 
     def room(self, queries: int) -> Tensor:
-        """Memory for a block's scores."""
+        """Reusable memory for the scores of this many queries."""
         return self._scores.resize_(queries, len(self._place))
 
     def outcomes(

@@ -210,3 +210,11 @@ def test_every_example_model_passes_in_every_precision(name, dtype):
         results = evaluate(model, dataset, "clean", device="cpu")
     assert results.provenance["batch_dependent"] is False
     assert len(results.truth.ids) == 8
+
+
+def test_dsm_still_gets_slices_of_the_gallery(large_gallery):
+    model, widths = small("dsm"), set()
+    similarity = model.similarity
+    model.similarity = lambda ground, aerial: widths.add(len(aerial)) or similarity(ground, aerial)
+    evaluate(model, large_gallery[0], "clean", queries=8)
+    assert widths == {1024}

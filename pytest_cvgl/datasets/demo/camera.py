@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from pytest_cvgl.datasets.world import World, noise
+from pytest_cvgl.datasets.demo.world import World, noise
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import kernel
 

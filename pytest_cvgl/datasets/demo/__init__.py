@@ -18,10 +18,10 @@ from joblib import cpu_count
 from numpy.random import Generator
 
 from pytest_cvgl.datasets import cvusa, vigor
-from pytest_cvgl.datasets.camera import photograph
+from pytest_cvgl.datasets.demo.camera import photograph
+from pytest_cvgl.datasets.demo.world import World, build_world, from_the_air
 from pytest_cvgl.datasets.index_files import SYNTHETIC_MARK, for_split
 from pytest_cvgl.datasets.records import Dataset, Position
-from pytest_cvgl.datasets.world import World, build_world, from_the_air
 from pytest_cvgl.errors import DataError, OptionError
 from pytest_cvgl.geometry import EARTH_RADIUS
 from pytest_cvgl.images import encode_jpeg, encode_png
