@@ -6,9 +6,9 @@ from typing import Any
 
 from pytest_cvgl.evaluation.plan import Plan
 from pytest_cvgl.model.adapter import Model
+from pytest_cvgl.model.answers import Sketch, same_answers
 from pytest_cvgl.model.choice import ModelChoice
 from pytest_cvgl.model.identity import other_files_hash, settings_hash
-from pytest_cvgl.model.self_check import Sketch, same_answers
 from pytest_cvgl.results.provenance import Match, Provenance, edited_corruptions, must_match
 from pytest_cvgl.storage import digest
 

@@ -9,7 +9,7 @@ import numpy as np
 from pytest_cvgl.errors import DataError, OptionError
 from pytest_cvgl.gates.guessing import no_better_than_guessing
 from pytest_cvgl.results.file import load_results
-from pytest_cvgl.results.folder import baseline_file
+from pytest_cvgl.results.folder import baseline_file, earlier_results
 from pytest_cvgl.results.provenance import Match, differences, edited_corruptions
 from pytest_cvgl.results.table import Record, Results
 from pytest_cvgl.subsets import BENCHMARK, MIXED, Subset, abbreviate, subset_named
@@ -102,7 +102,9 @@ def _check_soundness(baseline: Results, run: Results) -> None:
         ):
             scored.add(MIXED)
         if absent := [subset for subset in run.subsets if subset not in scored]:
-            raise _refusal(f"has no {task} outcomes for {abbreviate(absent)}")
+            earlier = baseline.origin.file and earlier_results(baseline.origin.file)
+            hint = f". The results from before that run are in {earlier.parent}" if earlier else ""
+            raise _refusal(f"has no {task} outcomes for {abbreviate(absent)}{hint}")
         if absent_sources := set(run.sources[task]) - set(baseline.sources[task]):
             raise _refusal(f"was scored without {abbreviate(sorted(absent_sources))}")
         if no_better_than_guessing(baseline, task):

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 
 from pytest_cvgl.lookup import source_file_hash
@@ -56,8 +57,17 @@ def other_files_hash(model: torch.nn.Module, arguments: Mapping[str, Any]) -> st
 
 def settings_hash(model: torch.nn.Module) -> str:
     """Hash the plain attributes, which stand in for the arguments of a model built elsewhere."""
-    plain = str | int | float | Path | Enum | torch.dtype
-    return digest(*(item for item in _held_values(model) if isinstance(item[1], plain)))
+    plain = str | int | float | Path | Enum | torch.dtype | np.generic
+    parts: list[object] = []
+    for where, value in _held_values(model):
+        if isinstance(value, np.ndarray | torch.Tensor):
+            parts += (
+                where,
+                value.tobytes() if isinstance(value, np.ndarray) else _tensor_bytes(value),
+            )
+        elif isinstance(value, plain):
+            parts += where, value
+    return digest(*parts)
 
 
 def _held_values(model: torch.nn.Module) -> Iterator[tuple[str, Any]]:

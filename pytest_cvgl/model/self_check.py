@@ -7,28 +7,30 @@ answers for different images, and against what a plain repeat of the call does.
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from pytest_cvgl.errors import ModelError
+from pytest_cvgl.model.answers import (
+    Answers,
+    Floats,
+    Sketch,
+    distances,
+    rows_of,
+    sketch_of,
+    spread,
+    standardized,
+)
 from pytest_cvgl.model.batches import Prepared, stacked
 from pytest_cvgl.model.calls import CheckedModel
-from pytest_cvgl.model.features import tensors_in
 from pytest_cvgl.model.meta import Meta, PairMeta
-
-Floats: TypeAlias = NDArray[np.floating]
-Answers: TypeAlias = dict[str, Floats]  # for each method of the adapter, a row for each image
-Sketch: TypeAlias = dict[str, list[list[float]]]
 
 ROWS = 4  # images in each call
 _ROUNDS = 4  # of other images, before a suspicion becomes a failure
 _MOVED = 0.1  # of the distance between different images
-_SAME_MODEL = 0.05  # likewise
-_VALUES_COMPARED = 2**16
-_SKETCH_VALUES = 32
 
 
 class Trial(NamedTuple):
@@ -42,6 +44,18 @@ class Trial(NamedTuple):
     damaged: Sequence[Prepared]
     swapped: Sequence[Prepared]
     tiles: Sequence[Prepared]
+
+
+class _Described(NamedTuple):
+    rows: torch.Tensor
+    metas: list[Meta]
+
+
+class _Setting(NamedTuple):
+    """What a custom `similarity` gets besides the queries under test."""
+
+    tiles: _Described  # repeated to the width of a real call
+    others: _Described | None  # further queries; with none, each query comes twice
 
 
 class Signs(NamedTuple):
@@ -78,7 +92,13 @@ class SelfCheck:
             first, signs = self._round(self._trial(0), thorough=False)
             if any(own.suspicious for own in signs.values()):
                 self._confirm()
-        return {method: _projected(rows).tolist() for method, rows in first.items()}
+        return sketch_of(*first)
+
+    def sketch(self) -> Sketch:
+        """Sketch the answers for the clean images alone, and check nothing."""
+        with self._model.on_trial():
+            trial = self._trial(0)
+            return sketch_of(self._answers(trial.clean, trial.tiles[:ROWS], self._setting(trial)))
 
     def _confirm(self) -> None:
         rounds = [self._round(self._trial(number), thorough=True)[1] for number in range(_ROUNDS)]
@@ -89,15 +109,15 @@ class SelfCheck:
                 return  # a fixed guess gets its clean scores, and then fails the guessing test
             self._judge(method, signs)
 
-    def _round(self, trial: Trial, thorough: bool) -> tuple[Answers, dict[str, Signs]]:
-        """The answers for the clean images, and the signs that each method showed."""
+    def _round(self, trial: Trial, thorough: bool) -> tuple[list[Answers], dict[str, Signs]]:
+        """The answers for the clean images and the damaged ones, and each method's signs."""
         ground, tiles = [*trial.clean, *trial.damaged], trial.tiles
         own = np.arange(2 * ROWS).reshape(2, ROWS)
-        gallery = self._gallery(tiles)
+        setting = self._setting(trial)
 
         def answers(rows: NDArray[Any], pictures: Sequence[Prepared] = ()) -> Answers:
             chosen = pictures or [ground[row] for row in rows]
-            return self._answers(chosen, [tiles[row] for row in rows], gallery)
+            return self._answers(chosen, [tiles[row] for row in rows], setting)
 
         alone = [answers(rows) for rows in own]
         swapped = answers(own[0], trial.swapped)
@@ -105,7 +125,11 @@ class SelfCheck:
         # numbers, which fall by position, each image also moves to the next row.
         mixed = np.where(np.arange(ROWS) % 2, own[::-1], own)
         mixed = np.roll(mixed, 0 if self._model.caller.has_drawn else 1, axis=1)
-        in_company = [answers(rows) for rows in mixed]
+        with_twins = setting and setting._replace(others=None)
+        in_company = [
+            self._answers([ground[n] for n in rows], [tiles[n] for n in rows], with_twins)
+            for rows in mixed
+        ]
         again = [answers(own[0]), answers(own[1]) if thorough else alone[1]]
         # The next image under its own `meta` shows whether its pixels should have mattered.
         rotated = answers(own[0], [*trial.clean[1:], trial.clean[0]]) if thorough else None
@@ -117,17 +141,17 @@ class SelfCheck:
                     np.vstack([call[method] for call in calls])
                     for calls in (alone, again, in_company)
                 )
-                limit, noise = _MOVED * _spread(before), _distances(before, repeat)
+                limit, noise = _MOVED * spread(before), distances(before, repeat)
                 still = min(2 * float(np.median(noise[:ROWS])), limit)
                 # Until a thorough round tells, assume that an answer which varies follows.
                 follows = np.full(ROWS, limit > 0 and method != "encode_aerial")
                 signs[method] = Signs(
-                    _distances(clean, swapped[method]) <= still,
-                    follows & (_distances(clean, rotated[method]) > limit if rotated else True),
+                    distances(clean, swapped[method]) <= still,
+                    follows & (distances(clean, rotated[method]) > limit if rotated else True),
                     noise[own] > limit,
-                    _distances(before, company[np.argsort(mixed, axis=None)])[own] > limit,
+                    distances(before, company[np.argsort(mixed, axis=None)])[own] > limit,
                 )
-        return alone[0], signs
+        return alone, signs
 
     def _judge(self, method: str, signs: Signs) -> None:
         """Shares of rows decide, since rounding alone can move a few peaks of a heat map."""
@@ -154,81 +178,55 @@ class SelfCheck:
                 f"The answer of {culprit} for one image depends on the rest of the batch.\n"
                 "  Each batch holds one corruption, so the model could cancel it, which it could "
                 "not do for a single photograph. Look for BatchNorm without running statistics, "
-                "swapped axes, or a mean, maximum or softmax over the batch. If this is by design, "
-                "set batch_dependent = True on the adapter."
+                "swapped axes, dynamic quantization, or a mean, maximum or softmax over the batch. "
+                "If this is by design, set batch_dependent = True on the adapter."
             )
 
-    def _gallery(self, tiles: Sequence[Prepared]) -> tuple[torch.Tensor, list[Meta]] | None:
-        """Descriptors for a custom `similarity`, repeated to the width of a real call."""
+    def _setting(self, trial: Trial) -> _Setting | None:
         model = self._model
         if "retrieval" not in self._tasks or model.uses_cosine:
             return None
-        batches = (stacked(tiles[part]) for part in self._batches(len(tiles)))
-        rows = [model.descriptors(model.encode("aerial", batch)) for batch in batches]
-        model.check_sizes("encode_aerial", rows)
+        tiles = self._descriptors("aerial", trial.tiles)
         columns = [n % len(tiles) for n in range(self._tiles_in_a_call)]
-        return torch.cat(rows)[columns], [tiles[n].meta for n in columns]
+        others = _Described(
+            self._descriptors("ground", trial.damaged), [p.meta for p in trial.damaged]
+        )
+        return _Setting(_Described(tiles[columns], [trial.tiles[n].meta for n in columns]), others)
+
+    def _descriptors(self, view: str, images: Sequence[Prepared]) -> torch.Tensor:
+        batches = (stacked(images[part]) for part in self._batches(len(images)))
+        rows = [self._model.descriptors(self._model.encode(view, batch)) for batch in batches]
+        self._model.check_sizes(f"encode_{view}", rows)
+        return torch.cat(rows)
 
     def _answers(
-        self,
-        pictures: Sequence[Prepared],
-        tiles: Sequence[Prepared],
-        gallery: tuple[torch.Tensor, list[Meta]] | None,
+        self, pictures: Sequence[Prepared], tiles: Sequence[Prepared], setting: _Setting | None
     ) -> Answers:
-        model = self._model
+        model, retrieves = self._model, "retrieval" in self._tasks
         rows: dict[str, list[Floats]] = {}
+        descriptors = []
         for part in self._batches(len(pictures)):
             aerial = model.encode("aerial", stacked(tiles[part])).kept()
             ground = model.encode("ground", stacked(pictures[part])).kept()
-            retrieves = "retrieval" in self._tasks
             outputs = {
                 f"encode_{own.view}": model.descriptors(own) if retrieves else own.features
                 for own in (aerial, ground)
             }
-            if gallery:
-                meta = PairMeta(ground.metas, gallery[1])
-                outputs["similarity"] = model.similarity(outputs["encode_ground"], gallery[0], meta)
+            descriptors.append(outputs["encode_ground"])
             if "localization" in self._tasks:
                 outputs["localize"] = model.localize(ground, aerial)
             for method, output in outputs.items():
-                rows.setdefault(method, []).extend(_rows_of(output, len(ground.metas)))
+                rows.setdefault(method, []).extend(rows_of(output, len(ground.metas)))
+        if setting:
+            # Whatever the batch size, `similarity` gets many queries at once.
+            own = _Described(torch.cat(descriptors), [picture.meta for picture in pictures])
+            others = setting.others or own
+            meta = PairMeta(own.metas + others.metas, setting.tiles.metas)
+            scores = model.similarity(torch.cat([own.rows, others.rows]), setting.tiles.rows, meta)
+            rows["similarity"] = list(map(standardized, rows_of(scores[:ROWS], ROWS)))
         sizes = {method: {len(row) for row in own} for method, own in rows.items()}
         return {method: np.array(own) for method, own in rows.items() if len(sizes[method]) == 1}
 
     def _batches(self, count: int) -> Iterator[slice]:
         size = max(n for n in (1, 2, ROWS) if n <= self._batch_size)
         return (slice(start, start + size) for start in range(0, count, size))
-
-
-def same_answers(these: Sketch, those: Sketch) -> bool:
-    """Could two sketches come from one model, allowing for the rounding of half precision?"""
-    return these.keys() == those.keys() and all(
-        np.median(_distances(rows, np.array(those[method]))) <= _SAME_MODEL * _spread(rows)
-        for method, rows in ((method, np.array(own)) for method, own in these.items())
-    )
-
-
-def _rows_of(output: Any, count: int) -> Floats:
-    """An even sample of each image's values, from every tensor that has a row for each image."""
-    flat = [t.reshape(count, -1) for t in tensors_in(output) if t.shape[:1] == (count,)]
-    sampled = [rows[:, :: 1 + rows.shape[1] // _VALUES_COMPARED].cpu() for rows in flat]
-    real = [torch.view_as_real(rows).flatten(1) if rows.is_complex() else rows for rows in sampled]
-    values = np.hstack([np.empty((count, 0)), *(rows.double().numpy() for rows in real)])
-    # NaN is neither near nor far. Scoring will report it, with the name of the image.
-    return np.asarray(np.where(np.isfinite(values), values, np.nan))
-
-
-def _distances(these: Floats, those: Floats) -> Floats:
-    return np.asarray(np.linalg.norm(these - those, axis=1))
-
-
-def _spread(rows: Floats) -> float:
-    """The typical distance between the answers for two different images."""
-    apart = np.hstack([_distances(rows[:-step], rows[step:]) for step in range(1, len(rows))])
-    return float(np.median(apart[apart > 0])) if (apart > 0).any() else 0
-
-
-def _projected(rows: Floats) -> Floats:
-    """Random projections keep distances in proportion, and are short enough to store."""
-    signs = np.random.default_rng(0).integers(2, size=(rows.shape[1], _SKETCH_VALUES), dtype=bool)
-    return np.asarray(np.nan_to_num(rows) @ np.where(signs, 1.0, -1.0))

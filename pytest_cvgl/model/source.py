@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import os
 import sysconfig
 import warnings
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
+from types import CodeType, FunctionType
 from typing import NamedTuple
 
 import torch
@@ -40,7 +42,31 @@ def source_hash(model: torch.nn.Module) -> str:
         imported = set(filter(is_users, _imported_by(pending.pop()))) - found
         found |= imported
         pending += imported
-    return digest(*sorted({source_file_hash(source.path) for source in found}))
+    classes = {cls for layer in model.modules() for cls in type(layer).__mro__}
+    hashes = {source_file_hash(source.path) for source in found}
+    users = (cls for cls in classes if _top(cls.__module__) not in _RECORDED_BY_VERSION)
+    typed_in = (_typed_in(value, set()) for cls in users for value in vars(cls).values())
+    return digest(*sorted(hashes | set(filter(None, typed_in))))
+
+
+def _typed_in(value: object, seen: set[object]) -> str:
+    """Hash a function that has no file, as in a notebook, with the globals that it uses."""
+    function = getattr(value, "__func__", value)
+    if not isinstance(function, FunctionType) or function in seen:
+        return ""
+    if os.path.isfile(function.__code__.co_filename):  # noqa: PTH113
+        return ""
+    seen.add(function)
+    parts: list[object] = []
+    codes = [function.__code__]
+    for code in codes:
+        codes += (const for const in code.co_consts if isinstance(const, CodeType))
+        used = (*code.co_consts, *map(function.__globals__.get, code.co_names))
+        parts += code.co_code, code.co_names
+        parts += (
+            v if isinstance(v, str | float | int | tuple) else _typed_in(v, seen) for v in used
+        )
+    return digest(*parts)
 
 
 def _defining(model: torch.nn.Module) -> Iterator[_Source]:

@@ -18,7 +18,6 @@ from pytest_cvgl.pipeline.pixels import Picture, Recipe
 from pytest_cvgl.pipeline.slots import Layout, Leaf, Mappings, laid_out, leaves, size_of
 from pytest_cvgl.pipeline.trials import trial_pictures
 from pytest_cvgl.shortages import naming_shortages
-from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import Subset
 
 LESS_MEMORY = "Lower --cvgl-loaders or --cvgl-batch-size, or give the job more memory."
@@ -88,7 +87,6 @@ class Piece:
 class PreparedTrial(NamedTuple):
     images: dict[str, list[Loose]]
     has_drawn: bool
-    changed_the_adapter: bool
 
 
 class Loader:
@@ -129,7 +127,7 @@ class Loader:
 
     def trial(self, queries: Sequence[int]) -> PreparedTrial | Failure:
         """Prepare a round of the self-check. One process does it all, so any cache shows."""
-        caller, before = self._caller, _state_of(self._caller.model)
+        caller = self._caller
         caller.watching = True
         try:
             with naming_shortages("Loading images", LESS_MEMORY):
@@ -146,7 +144,7 @@ class Loader:
             return Failure.of(error)
         finally:
             caller.watching = False
-        return PreparedTrial(images, caller.has_drawn, before != _state_of(caller.model))
+        return PreparedTrial(images, caller.has_drawn)
 
     def _prepare(self, view: str, picture: Picture) -> Any:
         value = self._caller.call(f"prepare_{view}", picture.meta.id, picture.meta, picture.pixels)
@@ -157,9 +155,3 @@ class Loader:
 def _copy_row(value: Any, batch: Any, row: int) -> None:
     for tensor, rows in zip(leaves(value), leaves(batch), strict=True):
         rows[row] = tensor
-
-
-def _state_of(model: Model) -> str:
-    """A rough summary, which changes when an attribute is set or a container grows."""
-    values = (value for module in model.modules() for value in vars(module).values())
-    return digest(*((id(v), len(v) if isinstance(v, dict | list | set) else 0) for v in values))

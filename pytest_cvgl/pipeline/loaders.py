@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from pytest_cvgl.errors import CvglError
+from pytest_cvgl.errors import CvglError, ModelError
 from pytest_cvgl.model.adapter import Model
 from pytest_cvgl.model.batches import Stacked, stacked
 from pytest_cvgl.pipeline.loader import Failure, Loader, Piece, PreparedTrial, Request
@@ -20,6 +20,7 @@ Batches: TypeAlias = list[Stacked | CvglError]  # one for each subset of a reque
 # Each task costs the scoring process a little time, but long ones leave loaders idle at the end.
 _FEWEST_IN_A_TASK, _MOST_IN_A_TASK = 8, 40
 _IMAGES_AHEAD_FOR_EACH_LOADER = 64
+_PATIENCE = 10  # seconds, for the first images from a loader
 
 
 class _Begun(NamedTuple):
@@ -45,11 +46,19 @@ class Loaders:
         self._unwanted: list[_Begun] = []
 
     def trial(self, queries: Sequence[int]) -> PreparedTrial:
+        """Prepare a round of the self-check, and notice a loader that will never answer."""
         processes = self._processes
         if processes is None:
             trial = self._here.trial(queries)
         else:
-            trial = processes.result(processes.submit(Loader.trial, queries))
+            task = processes.submit(Loader.trial, queries)
+            if not processes.finishes(task, _PATIENCE):
+                # It may only be slow. A lock or a thread that did not survive the fork is not.
+                start = time.perf_counter()
+                self._here.trial(queries)
+                if not processes.finishes(task, 1 + 2 * (time.perf_counter() - start)):
+                    raise ModelError("A loader hangs.") from TimeoutError("prepare_* hung")
+            trial = processes.result(task)
         if isinstance(trial, Failure):
             raise trial.restored()
         return trial

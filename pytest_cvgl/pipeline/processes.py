@@ -71,11 +71,17 @@ class LoaderProcesses:
         except BrokenProcessPool:
             raise self._crash() from None
 
-    def result(self, future: Future[Any]) -> Any:
+    def finishes(self, future: Future[Any], seconds: float) -> bool:
+        if future.done() or wait([future], timeout=seconds).done:
+            return True
         # The pool misses the death of a process that was halfway through an answer.
-        while not (future.done() or wait([future], timeout=1).done):
-            if not all(process.is_alive() for process in self._processes.values()):
-                raise self._crash()
+        if not all(process.is_alive() for process in self._processes.values()):
+            raise self._crash()
+        return False
+
+    def result(self, future: Future[Any]) -> Any:
+        while not self.finishes(future, 1):
+            pass
         if isinstance(future.exception(), BrokenProcessPool):
             raise self._crash()
         return future.result()

@@ -6,7 +6,9 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -86,14 +88,14 @@ class NeedsItsOwnProcess(Thumbnails):
 class LeavesNotes(Thumbnails):
     def __init__(self):
         super().__init__()
-        self.signs = {}
+        self.helper = SimpleNamespace(signs={})
 
     def prepare_ground(self, image, meta):
-        self.signs[meta.id] = -1
+        self.helper.signs[meta.id] = -1
         return -super().prepare_ground(image)
 
     def encode_ground(self, batch, meta):
-        return batch.flatten(1) * torch.tensor([[self.signs.get(own.id, 1)] for own in meta])
+        return batch.flatten(1) * torch.tensor([[self.helper.signs.get(own.id, 1)] for own in meta])
 
 
 @pytest.mark.parametrize("loaders", [0, 1, 3])
@@ -103,6 +105,17 @@ def test_an_awkward_transform_gets_the_plain_outcomes(tiny, expected, model, loa
     np.testing.assert_equal(results.outcomes, expected)
     needs_one_process = loaders > 0 and model in (NeedsItsOwnProcess, LeavesNotes)
     assert ("loaded on one core" in caplog.text) == needs_one_process
+
+
+def test_so_does_one_whose_threads_do_not_survive_a_fork(tiny, expected, monkeypatch):
+    class Pooled(Thumbnails):
+        def prepare_ground(self, image):
+            return pool.submit(super().prepare_ground, image).result()
+
+    monkeypatch.setattr("pytest_cvgl.pipeline.loaders._PATIENCE", 0.5)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        np.testing.assert_equal(evaluate(Pooled(), tiny, SUBSETS).outcomes, expected)
 
 
 def test_a_batch_that_the_model_keeps_is_never_overwritten(tiny):
@@ -166,8 +179,7 @@ def test_one_pool_serves_every_test_and_loads_the_next_corruption_meanwhile(pyte
         """
     )
     pytester.runpytest(*options("Misbehaves", "--cvgl-loaders=1")).assert_outcomes(passed=3)
-    (loader,) = loader_ids()
-    assert loader != os.getpid()
+    (loader,) = loader_ids() - {os.getpid()}
     assert not is_running(loader)
 
 
@@ -232,5 +244,15 @@ def test_a_spawned_loader_gets_the_adapter_without_its_weights(pytester, tiny_ro
     result = pytester.run(sys.executable, script, f"{loading.__file__}:Heavy", tiny_root, SUBSETS)
     assert (result.outlines, result.errlines) == (["started"], [])
     assert [path.name for path in Path().glob("weights-on-*")] == ["weights-on-meta"]
+    outcomes = load_results("out").outcomes
+    np.testing.assert_equal({key: outcomes[key] for key in expected}, expected)
+
+
+def test_a_transform_that_needs_the_weights_is_not_left_to_a_spawned_loader(
+    pytester, tiny_root, expected
+):
+    model = f"{loading.__file__}:PreparesWithWeights"
+    result = pytester.run(sys.executable, pytester.makepyfile(SPAWNING), model, tiny_root, SUBSETS)
+    result.stderr.fnmatch_lines(["Images were loaded on one core*"])
     outcomes = load_results("out").outcomes
     np.testing.assert_equal({key: outcomes[key] for key in expected}, expected)

@@ -174,6 +174,29 @@ def test_evaluate_resumes_no_model_with_other_settings(tiny):
     assert resumed["contrast-5"].recall() < 0.5
 
 
+NOTEBOOK = """
+def is_lost(batch):
+    return has_no_contrast(batch) and {}
+
+class Model(Pixels):
+    def encode_ground(self, batch):
+        return batch.flatten(1) * (-1 if is_lost(batch) and self.gain > 0 else 1)
+"""
+
+
+@pytest.mark.parametrize(("text", "gain"), [("False", 1), ("True", 0)])
+@pytest.mark.parametrize("kind", [np.float32, torch.tensor])
+def test_nor_one_that_was_edited_in_a_notebook(tiny, text, gain, kind):
+    def recall(text, gain):
+        names = vars(adapters) | {"__name__": "notebook"}
+        exec(NOTEBOOK.format(text), names)
+        model = names["Model"]()
+        model.gain = kind(gain)
+        return evaluate(model, tiny, "contrast-5", resume=True)["contrast-5"].recall()
+
+    assert recall(text, gain) > recall("True", 1)
+
+
 @pytest.mark.parametrize("code", ["ENOSYS", "ENOLCK"])
 def test_a_file_system_without_flock_still_shares_and_resumes(cvgl, pytester, code):
     pytester.makeconftest(

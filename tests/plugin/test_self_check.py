@@ -84,11 +84,17 @@ def test_an_answer_that_depends_on_its_batch_fails(mosaics, how, batch_size):
 def test_in_whichever_method(mosaics, positions):
     for model, dataset, method in (
         (MixesTheBatch(view="aerial"), mosaics, "encode_aerial"),
-        (Normalizes("columns"), mosaics, "similarity"),
         (ReadsColour("batch-mean"), positions, "localize"),
     ):
         with pytest.raises(ModelError, match=f"{method} for one image depends on the rest"):
             evaluate(model, dataset, "clean")
+
+
+@pytest.mark.parametrize("batch_size", [1, 32])
+@pytest.mark.parametrize("how", mistakes.ACROSS_QUERIES)
+def test_so_does_a_similarity_that_looks_at_the_other_queries(mosaics, how, batch_size):
+    with pytest.raises(ModelError, match="similarity for one image depends on the rest"):
+        evaluate(Normalizes(how), mosaics, "clean", batch_size=batch_size)
 
 
 def test_state_that_outlives_a_call_fails(mosaics):
@@ -131,7 +137,7 @@ def large_gallery(tmp_path_factory):
     return dataset, evaluate(Normalizes("none"), dataset, "fog-5", queries=64)
 
 
-@pytest.mark.parametrize("how", [how for how in mistakes.NORMALIZATIONS if how != "columns"])
+@pytest.mark.parametrize("how", mistakes.NORMALIZATIONS)
 def test_a_similarity_gets_the_ranks_of_one_call_on_the_whole_gallery(large_gallery, how):
     (dataset, plain), model = large_gallery, Normalizes(how)
     np.testing.assert_equal(evaluate(model, dataset, "fog-5", queries=64).outcomes, plain.outcomes)

@@ -75,3 +75,13 @@ class Heavy(Thumbnails):
 
     def encode_ground(self, batch):
         return self.compiled(batch.flatten(1))
+
+
+class PreparesWithWeights(Thumbnails):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.eye(192))
+
+    def prepare_ground(self, image):
+        values = torch.from_numpy(super().prepare_ground(image)).reshape(1, -1)
+        return torch.nn.functional.linear(values, self.weight).nan_to_num()

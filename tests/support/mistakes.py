@@ -88,7 +88,12 @@ NORMALIZATIONS = {
     "length": normalize,
     "ranks": lambda s: s.argsort(1).argsort(1),
     "none": lambda s: s,
+    "whole-matrix": lambda s: s / s.abs().sum() - s.mean(),
+}
+ACROSS_QUERIES = {
     "columns": lambda s: s.softmax(0),
+    "dual-softmax": lambda s: (50 * s).softmax(0) * (50 * s).softmax(1),
+    "csls": lambda s: 2 * s - s.topk(2, dim=0).values.mean(0),
 }
 
 
@@ -101,7 +106,9 @@ class Normalizes(Mosaics):
 
     def similarity(self, ground, aerial):
         self.widest = max(self.widest, len(aerial))
-        return NORMALIZATIONS[self.how](super().similarity(ground.double(), aerial.double()))
+        return (NORMALIZATIONS | ACROSS_QUERIES)[self.how](
+            super().similarity(ground.double(), aerial.double())
+        )
 
 
 class Rounds(Mosaics):
