@@ -20,6 +20,11 @@ PUBLISHED_JPEG_QUALITY = 75
 SMALLEST_SIDE = 32
 LARGEST_SIDE = 16_384
 
+# glibc gives large freed blocks back to the system, and each later image then pays a page fault
+# for every 4 KB of its temporaries. Freeing one larger block makes it keep blocks up to that size.
+# See M_MMAP_THRESHOLD in https://man7.org/linux/man-pages/man3/mallopt.3.html.
+np.empty(31 << 20, np.uint8)
+
 _MODULES = {"weather": weather, "blur": blur, "noise": noise, "digital": digital}
 CORRUPTIONS: dict[str, Corruption] = {
     **{

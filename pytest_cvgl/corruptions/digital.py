@@ -6,13 +6,17 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from pytest_cvgl.corruptions.filters import rows_of, truncate
+from pytest_cvgl.corruptions.filters import GUARD, pad, rows_of, truncate
+from pytest_cvgl.corruptions.lanes import LANES, converted, floats, loader, store
 from pytest_cvgl.images import Array, Image, through_jpeg
 from pytest_cvgl.jit import kernel
 
 CONTRAST_KEPT = (0.4, 0.3, 0.2, 0.1, 0.05)
 PIXELATE_PERCENT = (60, 50, 40, 30, 25)
 JPEG_QUALITY = (25, 18, 15, 10, 7)
+
+_HALF = 0.5 + GUARD
+_pixel, _four_bytes = loader(np.int32, 4), loader(np.uint8, 4)
 
 
 def contrast(image: Image, severity: int, rng: Generator) -> Image:
@@ -35,10 +39,8 @@ def pixelate(image: Image, severity: int, rng: Generator) -> Image:
     height, width, _ = image.shape
     row_starts, shown_rows = _cells(height, PIXELATE_PERCENT[severity - 1])
     column_starts, shown_columns = _cells(width, PIXELATE_PERCENT[severity - 1])
-    # Columns first: the rounding after each direction makes the order matter.
-    narrow = _average_rows(cv2.transpose(image), column_starts)
-    small = _average_rows(cv2.transpose(narrow), row_starts)
-    return cv2.transpose(cv2.transpose(small)[shown_columns])[shown_rows]
+    padded = pad(image, 0, cv2.BORDER_REPLICATE)
+    return _average_cells(padded, row_starts, column_starts, shown_columns)[shown_rows]
 
 
 @lru_cache(maxsize=64)
@@ -51,20 +53,32 @@ def _cells(length: int, percent: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _average_rows(image: Image, starts: Array) -> Image:
-    rows = image.reshape(len(image), -1)
-    out = np.empty((starts.size - 1, rows.shape[1]), np.uint8)
-    total = np.empty(rows.shape[1], np.float32)
-    for cell in range(len(out)):
-        share = np.float32(1 / (starts[cell + 1] - starts[cell]))
-        for j in range(total.size):
-            total[j] = 0.5
-        for i in range(starts[cell], starts[cell + 1]):
-            for j in range(total.size):
-                total[j] += share * rows[i, j]
-        for j in range(total.size):
-            out[cell, j] = truncate(total[j])
-    return out.reshape(len(out), -1, 3)
+def _average_cells(padded: Array, row_starts: Array, starts: Array, shown: Array) -> Image:
+    """One full-width row for each row of cells. It averages across, rounds, and averages down."""
+    out = np.empty((row_starts.size - 1, shown.size, 3), np.uint8)
+    shares = np.empty(starts.size - 1, np.float32)
+    for cell in range(shares.size):
+        shares[cell] = 1 / (starts[cell + 1] - starts[cell])
+    totals, means = np.empty(4 * shares.size + LANES, np.int32), np.empty(4 * shares.size, np.uint8)
+    for row in range(len(out)):
+        totals.fill(0)
+        for i in range(row_starts[row], row_starts[row + 1]):
+            at = i * padded.shape[1]
+            for cell in range(shares.size):
+                total, at, end = (
+                    _pixel(padded, at),
+                    at + 3,
+                    i * padded.shape[1] + 3 * starts[cell + 1],
+                )
+                while at < end:
+                    total, at = total + _pixel(padded, at), at + 3
+                mean = converted(converted(total, np.float32) * shares[cell] + _HALF, np.int32)
+                store(totals, 4 * cell, _pixel(totals, 4 * cell) + mean)
+        for j in range(0, means.size, LANES):
+            store(means, j, floats(totals, j) / (row_starts[row + 1] - row_starts[row]) + _HALF)
+        for j in range(shown.size):
+            store(out[row], 3 * j, _four_bytes(means, 4 * shown[j]))
+    return out
 
 
 def jpeg_compression(image: Image, severity: int, rng: Generator) -> Image:

@@ -6,14 +6,14 @@ from fractions import Fraction
 import cv2
 import numpy as np
 
+from pytest_cvgl.corruptions.lanes import LANES, filled, floats, multiply_add, store
 from pytest_cvgl.images import Array
 from pytest_cvgl.jit import kernel
 
 # Added before truncating, so that rounding error cannot darken a flat area by a whole level.
 GUARD = np.float32(2e-4)
 # The published smear adds 1/514 before it truncates.
-SMEAR_BIAS = np.float32(1 / 514) - GUARD
-TAPS_PER_PASS = 4
+SMEAR_BIAS = np.float32(1 / 514)
 
 
 @kernel
@@ -22,51 +22,56 @@ def truncate(value: np.float32) -> np.uint8:
     return np.uint8(min(max(np.int32(value + GUARD), np.int32(0)), np.int32(255)))
 
 
-@kernel
-def truncate_row(values: Array, out: Array) -> None:
-    for j in range(out.size):
-        out[j] = truncate(values[j])
-
-
-def taps(offsets: Array, weights: Array) -> tuple[Array, Array]:
-    """A filter in the form that `weighted_sum` takes: filled up to whole passes."""
-    spare = -len(offsets) % TAPS_PER_PASS
-    return (
-        np.concatenate([offsets, np.zeros(spare)]).astype(np.uint64),
-        np.concatenate([weights, np.zeros(spare)]).astype(np.float32),
-    )
-
-
-@kernel
-def weighted_sum(source: Array, offsets: Array, weights: Array, total: Array) -> None:
-    """Set `total[j]` to the sum over t of `weights[t] * source[offsets[t] + j]`."""
-    for t in range(0, offsets.size, TAPS_PER_PASS):
-        a, b, c, d = offsets[t], offsets[t + 1], offsets[t + 2], offsets[t + 3]
-        wa, wb, wc, wd = weights[t], weights[t + 1], weights[t + 2], weights[t + 3]
-        for j in range(np.uint64(total.size)):
-            first, second = (
-                wa * source[a + j] + wb * source[b + j],
-                wc * source[c + j] + wd * source[d + j],
-            )
-            total[j] = total[j] + (first + second) if t else first + second
-
-
 def gaussian_weights(sigma: float, positions: Array) -> Array:
     weights = np.exp(-(positions**2) / (2 * sigma**2))
     return np.asarray(weights / weights.sum())
 
 
-def filter_separably(values: Array, weights: Array, border: int, *, truncated: bool) -> Array:
-    """Filter both axes in `float32`; the result stays so, or is truncated to 8 bits."""
-    depth, shift = (cv2.CV_8U, float(GUARD) - 0.5) if truncated else (cv2.CV_32F, 0)
-    return cv2.sepFilter2D(values, depth, weights, weights, delta=shift, borderType=border)
+def gaussian_blur(values: Array, sigma: float, out: Array) -> Array:
+    """Blur into `out`, which may be `values` itself. An 8-bit `out` is truncated.
 
-
-def gaussian_blur(values: Array, sigma: float, *, truncated: bool = False) -> Array:
-    """`cv2.GaussianBlur` would round both the weights and the result."""
+    OpenCV's filters round differently on different processors. The sums here are in the order
+    that OpenCV uses with AVX2, since spatter's thresholds would magnify any other rounding.
+    """
     reach = int(4 * sigma + 0.5)
-    weights = gaussian_weights(sigma, np.arange(-reach, reach + 1))
-    return filter_separably(values, weights, cv2.BORDER_REPLICATE, truncated=truncated)
+    weights = gaussian_weights(sigma, np.arange(-reach, reach + 1)).astype(np.float32)
+    guard = GUARD if out.dtype == np.uint8 else np.float32(0)
+    _filter_separably(rows_of(values), values[0, 0].size, weights, guard, rows_of(out))
+    return out
+
+
+@kernel
+def _filter_separably(
+    rows: Array, channels: int, weights: Array, guard: np.float32, out: Array
+) -> None:
+    """Filter each row across, keep the latest few, and filter those down. Borders replicate."""
+    height, width = rows.shape
+    taps, reach = weights.size, weights.size // 2
+    margin = reach * channels
+    stride = (width // LANES + 1) * LANES + 16  # A power of two would collide in the cache.
+    line, latest = np.zeros(stride + 2 * margin, np.float32), np.empty((taps, stride), np.float32)
+    inside, starts = line[margin:], np.empty(taps, np.int64)
+    for i in range(-reach, height):
+        if i + reach < height:
+            for j in range(width):
+                inside[j] = rows[i + reach, j]
+            for j in range(margin):
+                line[margin - 1 - j] = line[margin - 1 - j + channels]
+                line[margin + width + j] = line[margin + width + j - channels]
+            for j in range(0, width, LANES):
+                total = filled(np.float32(0), LANES)
+                for t in range(taps):
+                    total = multiply_add(floats(line, j + t * channels), weights[t], total)
+                store(latest[(i + reach) % taps], j, total)
+        if i >= 0:
+            for t in range(taps):
+                starts[t] = min(max(i + t - reach, 0), height - 1) % taps * stride
+            for j in range(0, width, LANES):
+                total = floats(latest, starts[reach] + j) * weights[reach]
+                for t in range(reach + 1, taps):
+                    pair = floats(latest, starts[t] + j) + floats(latest, starts[2 * reach - t] + j)
+                    total = multiply_add(pair, weights[t], total)
+                store(out[i], j, total + guard)
 
 
 def smear(image: Array, radius: int, sigma: float, degrees: float) -> Array:
@@ -77,18 +82,25 @@ def smear(image: Array, radius: int, sigma: float, degrees: float) -> Array:
     margin = 2 * radius
     padded = pad(image, margin, cv2.BORDER_REPLICATE)
     offsets = (down + margin) * padded.shape[1] + (across + margin) * image[0, 0].size
+    # On a slant, two steps may land on the same pixel.
+    offsets, tap_of_step = np.unique(offsets.astype(np.int64), return_inverse=True)
+    weights = np.bincount(tap_of_step, gaussian_weights(sigma, steps)).astype(np.float32)
     out = np.empty_like(image)
-    _filter_sparsely(padded, *taps(offsets, gaussian_weights(sigma, steps)), rows_of(out))
+    filter_sparsely(padded, offsets, weights, SMEAR_BIAS, rows_of(out))
     return out
 
 
 @kernel
-def _filter_sparsely(padded: Array, offsets: Array, weights: Array, out: Array) -> None:
-    source, total = padded.reshape(-1), np.empty(out.shape[1], np.float32)
-    for i in range(out.shape[0]):
-        weighted_sum(source[i * padded.shape[1] :], offsets, weights, total)
-        for j in range(total.size):
-            out[i, j] = truncate(total[j] + SMEAR_BIAS)
+def filter_sparsely(
+    padded: Array, offsets: Array, weights: Array, bias: np.float32, out: Array
+) -> None:
+    """Set `out[i, j]` to a weighted sum of the values at the flat offsets from `padded[i, j]`."""
+    for i in range(len(out)):
+        for j in range(0, out.shape[1], LANES):
+            at, total = i * padded.shape[1] + j, filled(np.float32(0), LANES)
+            for t in range(offsets.size):
+                total = multiply_add(floats(padded, at + offsets[t]), weights[t], total)
+            store(out[i], j, total + bias)
 
 
 def magnified_span(length: int, zoom: Fraction) -> tuple[int, int, float]:
@@ -104,4 +116,5 @@ def rows_of(image: Array) -> Array:
 
 
 def pad(image: Array, margin: int, border: int) -> Array:
-    return rows_of(cv2.copyMakeBorder(image, margin, margin, margin, margin, border))
+    """Rows with a margin all round, and two more below, so that the last lanes can be loaded."""
+    return rows_of(cv2.copyMakeBorder(image, margin, margin + 2, margin, margin, border))

@@ -46,7 +46,7 @@ def _add_noise(
 ) -> Array:
     out = np.empty_like(rows)
     for i in range(len(rows)):
-        draws = look_up(normal, levels[i])  # apart, so that the arithmetic vectorizes
+        draws = look_up(normal, levels[i])
         for j in range(draws.size):
             out[i, j] = truncate(rows[i, j] + (fixed + relative * rows[i, j]) * draws[j])
     return out
@@ -72,7 +72,8 @@ def _salt_and_pepper(
 
 def shot_noise(image: Image, severity: int, rng: Generator) -> Image:
     table = _poisson_aliases(SHOT_PHOTONS_AT_WHITE[severity - 1])
-    return _draw_aliased(image.ravel(), random_levels(rng, image.size), table).reshape(image.shape)
+    levels = random_levels(rng, image.size).reshape(len(image), -1)
+    return _draw_aliased(rows_of(image), levels, table).reshape(image.shape)
 
 
 @cache
@@ -101,10 +102,13 @@ def _poisson_aliases(photons: int) -> Array:
 
 
 @kernel
-def _draw_aliased(values: Array, levels: Array, table: Array) -> Array:
-    out = np.empty_like(values)
-    for i in range(values.size):
-        entry = table[np.uint32(values[i] * _COLUMNS + (levels[i] >> _HEIGHT_BITS))]
-        below = (levels[i] & (_COLUMN_HEIGHT - 1)) < (entry >> 16)
-        out[i] = entry >> (8 * below)
+def _draw_aliased(rows: Array, levels: Array, table: Array) -> Array:
+    out, places = np.empty_like(rows), np.empty(rows.shape[1], np.uint16)
+    for i in range(len(rows)):
+        for j in range(places.size):
+            places[j] = rows[i, j] * _COLUMNS + (levels[i, j] >> _HEIGHT_BITS)
+        entries = look_up(table, places)
+        for j in range(places.size):
+            below = np.uint16(levels[i, j] & (_COLUMN_HEIGHT - 1)) < np.uint16(entries[j] >> 16)
+            out[i, j] = np.uint8(entries[j] >> 8) if below else np.uint8(entries[j])
     return out

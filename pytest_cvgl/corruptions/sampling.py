@@ -47,7 +47,8 @@ def normal_field(rng: Generator, height: int, width: int, mean: float, deviation
 
 @kernel
 def look_up(table: Array, levels: Array) -> Array:
-    values = np.empty(levels.size, np.float32)
+    """Kernels look up a whole row first, so that their arithmetic vectorizes."""
+    values = np.empty(levels.size, table.dtype)
     for i in range(levels.size):
         values[i] = table[levels[i]]
     return values

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from pytest_cvgl.corruptions.drops import relief
 from pytest_cvgl.corruptions.filters import (
-    filter_separably,
     gaussian_blur,
     magnified_span,
     rows_of,
@@ -44,7 +44,6 @@ SPATTER = (
 )
 WATER_COLOUR = (175, 238, 238)
 MUD_COLOUR = (63, 42, 20)
-EMBOSS = np.array([[-2, -1, 0], [-1, 1, 1], [0, 1, 2]], np.float32)
 
 
 def snow(image: Image, severity: int, rng: Generator) -> Image:
@@ -153,25 +152,16 @@ def _brighten(values: Array, lift: np.float32) -> Array:
 
 def spatter(image: Image, severity: int, rng: Generator) -> Image:
     mean, deviation, sigma, threshold, water_gain = SPATTER[severity - 1]
-    field = gaussian_blur(normal_field(rng, image.shape[0], image.shape[1], mean, deviation), sigma)
-    liquid = _keep_from(field, np.float32(threshold))
+    field = normal_field(rng, image.shape[0], image.shape[1], mean, deviation)
+    liquid = _keep_from(gaussian_blur(field, sigma, out=field), np.float32(threshold))
     if water_gain is None:
-        cover = gaussian_blur(cv2.threshold(liquid, 0, 1, cv2.THRESH_BINARY)[1], 1.5)
+        np.greater(liquid, 0, out=field)
+        cover = gaussian_blur(field, 1.5, out=field)
         return _add_mud(image.ravel(), cover.ravel()).reshape(image.shape)
-    shine = cv2.multiply(liquid, _relief(liquid), dtype=cv2.CV_16U)
+    del field
+    shine = cv2.multiply(liquid, relief(liquid), dtype=cv2.CV_16U)
     gain = np.float32(water_gain / max(int(shine.max()), 1))
     return _add_water(image.ravel(), shine.ravel(), gain).reshape(image.shape)
-
-
-def _relief(liquid: Array) -> Array:
-    """Drops shaded as if lit from one corner, from each pixel's distance to a drop's edge."""
-    edges = cv2.Canny(liquid, 50, 150)
-    distance = cv2.distanceTransform(cv2.bitwise_not(edges), cv2.DIST_L2, 5)
-    cv2.threshold(distance, 20, 0, cv2.THRESH_TRUNC, dst=distance)
-    height = cv2.equalizeHist(
-        filter_separably(distance, np.full(3, 1 / 3), cv2.BORDER_REFLECT_101, truncated=True)
-    )
-    return cv2.blur(cv2.filter2D(height, cv2.CV_8U, EMBOSS), (3, 3))
 
 
 @kernel

@@ -1,0 +1,92 @@
+"""Defocus blur: filtering by a softened disc, in far fewer steps than the disc has pixels."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import cv2
+import numpy as np
+
+from pytest_cvgl.corruptions.filters import GUARD, gaussian_weights, pad, rows_of
+from pytest_cvgl.corruptions.lanes import LANES, filled, floats, loader, multiply_add, store
+from pytest_cvgl.images import Array, Image
+from pytest_cvgl.jit import kernel
+
+# disc radius, softening σ, softening reach, reach of the grid that the kernel is drawn on
+DEFOCUS = ((3, 0.1, 1, 8), (4, 0.5, 1, 8), (6, 0.5, 1, 8), (8, 0.5, 1, 8), (10, 0.5, 2, 10))
+
+_REACH = 10  # of the largest kernel
+_NEGLIGIBLE = 1e-12
+# Values filtered at a time, so that their sums stay in the cache. The last lanes are the margins.
+_STRIP = 17 * LANES
+_shorts = loader(np.int16, LANES)
+
+
+def defocused(image: Image, severities: Sequence[int]) -> list[Image]:
+    """The image at each of the severities. They share the sums over vertical boxes."""
+    weights, spans, reaches = map(np.array, zip(*map(_boxes, severities), strict=True))
+    padded = pad(image, _REACH, cv2.BORDER_REFLECT_101)
+    outs = np.empty((len(severities), *rows_of(image).shape), np.uint8)
+    _filter_by_boxes(padded, weights, spans, reaches, outs)
+    return list(outs.reshape(-1, *image.shape))
+
+
+@cache
+def _boxes(severity: int) -> tuple[Array, Array, int]:
+    """The kernel's columns, from the centre outwards, as weights of centred vertical boxes.
+
+    A disc's column is constant but for its ends, so few of those weights are not zero. Returns
+    the weights, the span of boxes that each column needs, and the kernel's reach.
+    """
+    radius, sigma, softening, grid = DEFOCUS[severity - 1]
+    down, across = np.ogrid[-grid : grid + 1, -grid : grid + 1]
+    disc = (down**2 + across**2 <= radius**2).astype(float)
+    gaussian = gaussian_weights(sigma, np.arange(-softening, softening + 1))
+    # Mirroring at the grid's edge makes the two largest kernels sum to 1.01, as published.
+    softened = cv2.sepFilter2D(disc / disc.sum(), -1, gaussian, gaussian)
+    quadrant = np.pad(softened[grid:, grid:], (0, _REACH - grid))
+    weights = -np.diff(quadrant, axis=1, append=0)
+    used = abs(weights) > _NEGLIGIBLE
+    spans = np.column_stack([used.argmax(axis=1), _REACH + 1 - used[:, ::-1].argmax(axis=1)])
+    return (
+        (weights * used).astype(np.float32),
+        spans.astype(np.uint64),
+        int(used.any(axis=1).sum()) - 1,
+    )
+
+
+@kernel
+def _filter_by_boxes(
+    padded: Array, weights: Array, spans: Array, reaches: Array, outs: Array
+) -> None:
+    _, height, width = outs.shape
+    stride, tallest = padded.shape[1], reaches.max()
+    box_sums = np.empty((_REACH + 1, LANES), np.float32)
+    columns = np.empty((len(outs), _REACH + 1, _STRIP), np.float32)
+    for i in range(height):
+        for left in range(0, width, _STRIP - LANES):
+            count = min(_STRIP - LANES, width - left)
+            for j in range(0, count + LANES, LANES):
+                centre = (i + _REACH) * stride + left + j
+                box = _shorts(padded, centre)
+                store(box_sums, 0, box)
+                for a in range(1, tallest + 1):
+                    box += _shorts(padded, centre - a * stride)
+                    box += _shorts(padded, centre + a * stride)
+                    store(box_sums, a * LANES, box)
+                for k in range(len(outs)):
+                    for b in range(reaches[k] + 1):
+                        column = filled(np.float32(0), LANES)
+                        for a in range(spans[k, b, 0], spans[k, b, 1]):
+                            column = multiply_add(
+                                floats(box_sums, np.int64(a) * LANES), weights[k, b, a], column
+                            )
+                        store(columns[k, b], j, column)
+            for k in range(len(outs)):
+                row = outs[k, i]
+                for j in range(0, count, LANES):
+                    centre = j + 3 * _REACH
+                    total = floats(columns[k, 0], centre)
+                    for b in range(1, reaches[k] + 1):
+                        total += floats(columns[k, b], centre - 3 * b)
+                        total += floats(columns[k, b], centre + 3 * b)
+                    store(row, left + j, total + GUARD)

@@ -1,0 +1,114 @@
+"""Zoom blur: the mean of an image and of its magnifications about the centre."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import lru_cache
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from pytest_cvgl.corruptions.filters import GUARD, magnified_span, pad, rows_of
+from pytest_cvgl.corruptions.lanes import LANES, converted, loader, store
+from pytest_cvgl.images import Array, Image
+from pytest_cvgl.jit import kernel
+
+# percent per step, steps
+ZOOM = ((1, 11), (1, 15), (2, 10), (2, 12), (3, 10))
+
+_ONE = 256  # Interpolation weights are whole numbers of 256ths, so every sum is exact.
+_RUN = 16  # values stretched at a time
+_run, _integers = loader(np.uint16, _RUN), loader(np.int32, LANES)
+
+
+def zoomed(image: Image, severities: Sequence[int]) -> list[Image]:
+    """The image at each of the severities. The five have 58 layers, but only 23 different ones."""
+    height, width, _ = image.shape
+    outs = np.empty((len(severities), *rows_of(image).shape), np.uint8)
+    padded = pad(image, 0, cv2.BORDER_REPLICATE)
+    _average_layers(padded, *_plan(height, width, tuple(severities)), outs)
+    return list(outs.reshape(-1, *image.shape))
+
+
+@lru_cache(maxsize=32)
+def _plan(height: int, width: int, severities: tuple[int, ...]) -> tuple[Array, ...]:
+    """The tables that `_average_layers` takes, in its order."""
+    wanted = [step * np.arange(1, count + 1) for step, count in (ZOOM[s - 1] for s in severities)]
+    percents, members = np.unique(np.concatenate(wanted), return_inverse=True)
+    rows, row_weights = _samples(height, percents)
+    columns, column_weights = _samples(width, percents)
+    runs = list(map(_runs, columns))
+    return (
+        rows,
+        row_weights,
+        np.concatenate(runs),
+        np.cumsum([0, *map(len, runs)], dtype=np.uint64),
+        np.pad(column_weights.repeat(3, axis=1), ((0, 0), (0, _RUN))),
+        members,
+        np.cumsum([0, *map(len, wanted)], dtype=np.uint64),
+    )
+
+
+def _samples(length: int, percents: Array) -> tuple[Array, Array]:
+    """For each layer and output index: the input before it, and the weight of the next input."""
+    spans = [magnified_span(length, Fraction(100 + int(percent), 100)) for percent in percents]
+    positions = np.array([first + step * np.arange(length) for first, _, step in spans])
+    before = np.minimum(positions.astype(np.int64), length - 2)
+    return before, np.rint((positions - before) * _ONE).astype(np.uint16)
+
+
+def _runs(columns: Array) -> Array:
+    """Cut a row into runs of outputs that read consecutive inputs, as (output, input) pairs.
+
+    A magnification of 5% repeats only every 21st pixel, so most neighbours stay neighbours.
+    """
+    inputs = (3 * columns[:, None] + np.arange(3)).ravel()
+    breaks = [0, *np.flatnonzero(np.diff(inputs) != 1) + 1, inputs.size]
+    starts = [start for first, end in pairwise(breaks) for start in range(first, end, _RUN)]
+    return np.column_stack([starts, inputs[starts]]).astype(np.uint16)
+
+
+@kernel
+def _average_layers(
+    padded: Array,
+    rows: Array,
+    row_weights: Array,
+    runs: Array,
+    run_starts: Array,
+    column_weights: Array,
+    members: Array,
+    member_starts: Array,
+    outs: Array,
+) -> None:
+    """Average each output's layers, with the unmagnified image counting twice.
+
+    Each layer keeps its last two stretched rows, and so stretches each input row once.
+    """
+    _, height, width = outs.shape
+    stretched = np.zeros((len(rows), 2, (width // LANES + 2) * LANES + 32), np.uint16)
+    next_row = np.zeros(len(rows), np.int64)
+    layers = np.empty((len(rows), LANES), np.int32)
+    for i in range(height):
+        for z in range(len(rows)):
+            for row in range(max(next_row[z], rows[z, i]), rows[z, i] + 2):
+                target, weights = stretched[z, row & 1], column_weights[z]
+                # Each run overwrites what the one before it wrote past its own end.
+                for run in range(run_starts[z], run_starts[z + 1]):
+                    to, at = runs[run, 0], row * width + runs[run, 1]
+                    left = _run(padded, at)
+                    right = _run(padded, at + 3)
+                    weight = _run(weights, to)
+                    store(target, to, left * _ONE + (right - left) * weight)
+            next_row[z] = rows[z, i] + 2
+        for j in range(0, width, LANES):
+            for z in range(len(rows)):
+                top, weight_below = rows[z, i], row_weights[z, i]
+                upper = _integers(stretched[z, top & 1], j) * (_ONE - weight_below)
+                lower = _integers(stretched[z, ~top & 1], j) * weight_below
+                store(layers, z * LANES, upper + lower)
+            for k in range(len(outs)):
+                total = _integers(padded, i * width + j) * (2 * _ONE**2)
+                for member in range(member_starts[k], member_starts[k + 1]):
+                    total += _integers(layers, members[member] * LANES)
+                share = 1 / (_ONE**2 * (2.0 + member_starts[k + 1] - member_starts[k]))
+                store(outs[k, i], j, converted(total, np.float32) * share + GUARD)
