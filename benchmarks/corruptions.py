@@ -1,5 +1,9 @@
 """Our corruptions against `imagecorruptions-imaug`, side by side on one core.
 
+Each time covers a corruption's five severities on one image. Ours are made as a run makes them: by
+a new `Corrupter` that expects all five, so that defocus and zoom blur share work between them.
+"Ours singly" calls `corrupt` five times, which is what `mixed` and training do.
+
 make bench
 python benchmarks/corruptions.py --image panorama.jpg --sizes 1232x224
 """
@@ -10,7 +14,6 @@ import statistics
 import time
 import warnings
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -20,8 +23,9 @@ import imagecorruptions
 from tabulate import tabulate
 
 import pytest_cvgl
+from pytest_cvgl.corruptions import Corrupter
 from pytest_cvgl.images import Image, read_image
-from pytest_cvgl.subsets import BENCHMARK_CORRUPTIONS, SEVERITIES
+from pytest_cvgl.subsets import BENCHMARK_CORRUPTIONS, SEVERITIES, subsets_of
 
 
 def milliseconds(call: Callable[[], object]) -> float:
@@ -30,20 +34,29 @@ def milliseconds(call: Callable[[], object]) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
-def time_corruption(image: Image, name: str, repeats: int) -> tuple[float, float]:
-    """The peer's time and ours for all five severities: medians, after a warm-up."""
+def time_corruption(image: Image, name: str, repeats: int) -> tuple[float, ...]:
+    """The peer's time, ours, and ours singly: medians, after a warm-up."""
     # The peer scrambles the whole frame, so we do too.
-    our_name = "glass_blur_full" if name == "glass_blur" else name
-    totals = [0.0, 0.0]
-    for severity in SEVERITIES:
-        calls = (
-            partial(imagecorruptions.corrupt, image, severity=severity, corruption_name=name),
-            partial(pytest_cvgl.corrupt, image, our_name, severity),
-        )
-        for side, call in enumerate(calls):
-            call()
-            totals[side] += statistics.median(milliseconds(call) for _ in range(repeats))
-    return totals[0], totals[1]
+    subsets = subsets_of("glass_blur_full" if name == "glass_blur" else name)
+
+    def peer() -> None:
+        for severity in SEVERITIES:
+            imagecorruptions.corrupt(image, severity=severity, corruption_name=name)
+
+    def ours() -> None:
+        corrupter = Corrupter(image, subsets)
+        for subset in subsets:
+            corrupter.corrupt(*subset)
+
+    def singly() -> None:
+        for subset in subsets:
+            pytest_cvgl.corrupt(image, *subset)
+
+    def typical(call: Callable[[], None]) -> float:
+        call()
+        return statistics.median(milliseconds(call) for _ in range(repeats))
+
+    return typical(peer), typical(ours), typical(singly)
 
 
 def main() -> None:
@@ -63,8 +76,12 @@ def main() -> None:
             name: time_corruption(image, name, options.repeats) for name in BENCHMARK_CORRUPTIONS
         }
         times["all 80"] = tuple(map(sum, zip(*times.values(), strict=True)))
-        rows = [(name, peer, ours, peer / ours) for name, (peer, ours) in times.items()]
-        print(tabulate(rows, [size, "peer ms", "ours ms", "ratio"], floatfmt=".1f"), end="\n\n")
+        rows = [
+            (name, peer, ours, peer / ours, singly, peer / singly)
+            for name, (peer, ours, singly) in times.items()
+        ]
+        headers = [size, "peer ms", "ours ms", "ratio", "ours singly ms", "ratio"]
+        print(tabulate(rows, headers, floatfmt=".1f"), end="\n\n")
 
 
 if __name__ == "__main__":

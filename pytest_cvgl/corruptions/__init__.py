@@ -1,5 +1,6 @@
 """Image in, image out: the corruptions of CVUSA-C and CVACT_val-C."""
 
+from collections.abc import Iterable
 from functools import cache, partial
 from numbers import Integral
 from pathlib import Path
@@ -7,12 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from pytest_cvgl.corruptions import blur, digital, noise, weather
+from pytest_cvgl.corruptions.defocus import defocused
 from pytest_cvgl.corruptions.frost_textures import Textures
 from pytest_cvgl.corruptions.own import Corruption, OwnCorruption
+from pytest_cvgl.corruptions.zoom import zoomed
 from pytest_cvgl.errors import OptionError, unknown_name
 from pytest_cvgl.images import Image, checked_rgb, through_jpeg
 from pytest_cvgl.lookup import registered
-from pytest_cvgl.subsets import CATEGORIES, SEVERITIES
+from pytest_cvgl.subsets import CATEGORIES, SEVERITIES, Subset
 
 # Raise this whenever the pixels change by design: results of different versions do not compare.
 PROTOCOL_VERSION = 1
@@ -34,6 +37,8 @@ CORRUPTIONS: dict[str, Corruption] = {
     },
     "glass_blur_full": blur.glass_blur_full,
 }
+# These draw no random numbers, and make several severities faster together than one at a time.
+_TOGETHER = {"defocus_blur": defocused, "zoom_blur": zoomed}
 
 
 def corrupt(
@@ -59,6 +64,35 @@ def corrupt(
     )
     corrupted = corruption(_checked(image), int(severity), np.random.default_rng(seed))
     return corrupted if jpeg_quality is None else through_jpeg(corrupted, int(jpeg_quality))
+
+
+class Corrupter:
+    """Corrupts one image several times, and gives the pixels that `corrupt` would.
+
+    Say that it expects zoom blur at all five severities. The first call for one of them then makes
+    all five in one pass, and each of the others is kept until it is asked for.
+    """
+
+    def __init__(self, image: Image, expected: Iterable[Subset] = ()) -> None:
+        self._image, self._expected = image, set(expected)
+        self._ready: dict[Subset, Image] = {}
+
+    def corrupt(
+        self, name: str | Corruption, severity: int, *, seed: int = 0, frost: Textures | None = None
+    ) -> Image:
+        if isinstance(name, str) and name in _TOGETHER:
+            subset = Subset(name, severity)
+            if subset in self._expected:
+                self._make_together(name)
+            if subset in self._ready:
+                return self._ready.pop(subset)
+        return corrupt(self._image, name, severity, seed=seed, frost=frost)
+
+    def _make_together(self, name: str) -> None:
+        subsets = sorted(subset for subset in self._expected if subset.corruption == name)
+        images = _TOGETHER[name](_checked(self._image), [subset.severity for subset in subsets])
+        self._ready.update(zip(subsets, images, strict=True))
+        self._expected.difference_update(subsets)
 
 
 def corruption_named(name: str | Corruption) -> Corruption:

@@ -128,7 +128,7 @@ def _distances(is_edge: Array) -> Array:
     height, width = is_edge.shape
     stride = width + LANES + 4
     distances = np.full((height + 4, stride), FARTHEST, np.float32)
-    line = np.full(stride + 32, FARTHEST, np.uint8)
+    line, wider = np.full(stride + 32, FARTHEST, np.uint8), np.full(stride + 32, FARTHEST, np.uint8)
     for i in range(height):
         for j in range(width):
             line[16 + j] = 0 if is_edge[i, j] else FARTHEST
@@ -136,7 +136,8 @@ def _distances(is_edge: Array) -> Array:
         for reach in (1, 2, 4, 8, 16):
             for j in range(16, 16 + width, LANES):
                 beside = min(_bytes(line, j - reach), _bytes(line, j + reach))
-                store(line, j, min(_bytes(line, j), beside + reach))
+                store(wider, j, min(_bytes(line, j), beside + reach))
+            line, wider = wider, line
         for j in range(0, width, LANES):
             store(distances, (i + 2) * stride + 2 + j, floats(line, 16 + j))
     for direction in (1, -1):

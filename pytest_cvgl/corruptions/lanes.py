@@ -136,6 +136,22 @@ def where(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     return lanes(condition, if_true, if_false), generate
 
 
+@_in_kernels
+def looked_up(_: Any, table: Any, indices: Any) -> Any:
+    """Return `table.flat[index]` for each lane of unsigned indices."""
+    lanes = _Lanes(table.dtype, indices.count)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        entries = context.make_array(table)(context, builder, values[0]).data
+        found = context.get_value_type(lanes)(None)
+        for lane in map(_INDEX, range(lanes.count)):
+            index = builder.zext(builder.extract_element(values[1], lane), cgutils.intp_t)
+            found = builder.insert_element(found, builder.load(builder.gep(entries, [index])), lane)
+        return found
+
+    return lanes(table, indices), generate
+
+
 def _locate(context: Any, builder: Any, kind: Any, lanes: _Lanes, array: Any, at: Any) -> Any:
     """A pointer to the lanes at an index, and the array's size."""
     if kind.layout != "C":

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import pdtr
 
-from pytest_cvgl.corruptions.filters import rows_of, truncate
+from pytest_cvgl.corruptions.filters import GUARD, rows_of
+from pytest_cvgl.corruptions.lanes import loader, looked_up, store
 from pytest_cvgl.corruptions.sampling import LEVELS, look_up, normal_quantiles, random_levels
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import kernel
@@ -21,6 +22,9 @@ _HEIGHT_BITS = 10
 _COLUMN_HEIGHT = 1 << _HEIGHT_BITS
 _COLUMNS = LEVELS // _COLUMN_HEIGHT
 
+_FEW = 32  # lanes
+_values, _levels = loader(np.float32, _FEW), loader(np.uint16, _FEW)
+
 
 def gaussian_noise(image: Image, severity: int, rng: Generator) -> Image:
     return _with_normal_noise(image, rng, fixed=255 * GAUSSIAN_DEVIATION[severity - 1])
@@ -33,22 +37,19 @@ def speckle_noise(image: Image, severity: int, rng: Generator) -> Image:
 def _with_normal_noise(
     image: Image, rng: Generator, fixed: float = 0, relative: float = 0
 ) -> Image:
-    levels = random_levels(rng, image.size).reshape(len(image), -1)
-    deviation = np.float32(fixed), np.float32(relative)
-    return _add_noise(rows_of(image), levels, normal_quantiles(0, 1), *deviation).reshape(
-        image.shape
-    )
+    levels, deviation = random_levels(rng, image.size), (np.float32(fixed), np.float32(relative))
+    return _add_noise(image, levels, normal_quantiles(0, 1), *deviation)
 
 
 @kernel
 def _add_noise(
-    rows: Array, levels: Array, normal: Array, fixed: np.float32, relative: np.float32
-) -> Array:
-    out = np.empty_like(rows)
-    for i in range(len(rows)):
-        draws = look_up(normal, levels[i])
-        for j in range(draws.size):
-            out[i, j] = truncate(rows[i, j] + (fixed + relative * rows[i, j]) * draws[j])
+    image: Image, levels: Array, normal: Array, fixed: np.float32, relative: np.float32
+) -> Image:
+    out = np.empty_like(image)
+    for first in range(0, image.size, _FEW):
+        at = min(first, image.size - _FEW)  # The last lanes move back, so that they fit.
+        values, draws = _values(image, at), looked_up(normal, _levels(levels, at))
+        store(out, at, values + (values * relative + fixed) * draws + GUARD)
     return out
 
 

@@ -17,7 +17,7 @@ LEVELS = 1 << 16
 
 def random_levels(rng: Generator, count: int) -> Array:
     """`count` uniform `uint16` values."""
-    seed = rng.integers(1 << 64, dtype=np.uint64)
+    seed = np.uint64(rng.bit_generator.random_raw())
     return _splitmix64(seed, (count + 3) // 4).view(np.uint16)[:count]
 
 

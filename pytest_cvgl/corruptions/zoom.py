@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
-from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -63,8 +62,9 @@ def _runs(columns: Array) -> Array:
     A magnification of 5% repeats only every 21st pixel, so most neighbours stay neighbours.
     """
     inputs = (3 * columns[:, None] + np.arange(3)).ravel()
-    breaks = [0, *np.flatnonzero(np.diff(inputs) != 1) + 1, inputs.size]
-    starts = [start for first, end in pairwise(breaks) for start in range(first, end, _RUN)]
+    outputs = np.arange(inputs.size)
+    latest_break = np.maximum.accumulate(outputs * (np.diff(inputs, prepend=0) != 1))
+    starts = outputs[(outputs - latest_break) % _RUN == 0]
     return np.column_stack([starts, inputs[starts]]).astype(np.uint16)
 
 

@@ -1,10 +1,10 @@
 """The pixels of any image in any subset, and what a model may know about them. Needs no torch."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
+from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, Corrupter
 from pytest_cvgl.corruptions.own import OwnCorruption
 from pytest_cvgl.datasets.records import Dataset, Query, Tile
 from pytest_cvgl.errors import DataError, OptionError
@@ -42,6 +42,15 @@ class Source:
         self.recipe, self.view, self.record = recipe, view, record
         self._file = b""
         self._decoded: Image | None = None
+        self._expected: tuple[Subset, ...] = ()
+        self._corrupter: Corrupter | None = None
+
+    def expect(self, subsets: Iterable[Subset]) -> None:
+        """Name the subsets that will be asked for, so that severities can share work.
+
+        This changes no pixel, and other subsets may still be asked for.
+        """
+        self._expected, self._corrupter = tuple(subsets), None
 
     def picture(self, subset: Subset) -> Picture:
         """Decode, corrupt, and go through JPEG as the published files did."""
@@ -65,7 +74,8 @@ class Source:
         seed = int(digest(recipe.seed, self.record.id, subset), 16)
         corruption, frost = recipe.own.get(name, name), recipe.dataset.frost
         try:
-            return corrupt(self._clean, corruption, severity, seed=seed, frost=frost)
+            self._corrupter = self._corrupter or Corrupter(self._clean, self._expected)
+            return self._corrupter.corrupt(corruption, severity, seed=seed, frost=frost)
         except OptionError as error:
             raise DataError(f"Cannot corrupt {self.record.path}. {error}") from None
 
