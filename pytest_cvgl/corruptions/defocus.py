@@ -6,8 +6,8 @@ from functools import cache
 import cv2
 import numpy as np
 
-from pytest_cvgl.corruptions.filters import GUARD, gaussian_weights, pad, rows_of
-from pytest_cvgl.corruptions.lanes import LANES, filled, floats, loader, multiply_add, store
+from pytest_cvgl.corruptions.filters import GUARD, gaussian_weights, pad, rows_of, scratch
+from pytest_cvgl.corruptions.lanes import LANES, filled, floats, multiply_add, reader, store
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import kernel
 
@@ -16,9 +16,8 @@ DEFOCUS = ((3, 0.1, 1, 8), (4, 0.5, 1, 8), (6, 0.5, 1, 8), (8, 0.5, 1, 8), (10, 
 
 _REACH = 10  # of the largest kernel
 _NEGLIGIBLE = 1e-12
-# Values filtered at a time, so that their sums stay in the cache. The last lanes are the margins.
-_STRIP = 17 * LANES
-_shorts = loader(np.int16, LANES)
+_STRIP = 16 * LANES  # values filtered at a time, so that their columns stay in the cache
+_shorts = reader(np.int16, LANES)
 
 
 def defocused(image: Image, severities: Sequence[int]) -> list[Image]:
@@ -26,7 +25,10 @@ def defocused(image: Image, severities: Sequence[int]) -> list[Image]:
     weights, spans, reaches = map(np.array, zip(*map(_boxes, severities), strict=True))
     padded = pad(image, _REACH, cv2.BORDER_REFLECT_101)
     outs = np.empty((len(severities), *rows_of(image).shape), np.uint8)
-    _filter_by_boxes(padded, weights, spans, reaches, outs)
+    boxes = scratch((reaches.max() + 1, LANES), np.float32)
+    # A strip's two margins fit in one more set of lanes.
+    columns = scratch((len(outs), len(boxes), _STRIP + LANES), np.float32)
+    _filter_by_boxes(padded, weights, spans, reaches, boxes, columns, outs)
     return list(outs.reshape(-1, *image.shape))
 
 
@@ -47,46 +49,48 @@ def _boxes(severity: int) -> tuple[Array, Array, int]:
     weights = -np.diff(quadrant, axis=1, append=0)
     used = abs(weights) > _NEGLIGIBLE
     spans = np.column_stack([used.argmax(axis=1), _REACH + 1 - used[:, ::-1].argmax(axis=1)])
-    return (
-        (weights * used).astype(np.float32),
-        spans.astype(np.uint64),
-        int(used.any(axis=1).sum()) - 1,
-    )
+    reach = int(used.any(axis=1).sum()) - 1
+    return (weights * used).astype(np.float32), spans.astype(np.uint64), reach
 
 
 @kernel
 def _filter_by_boxes(
-    padded: Array, weights: Array, spans: Array, reaches: Array, outs: Array
+    padded: Array,
+    weights: Array,
+    spans: Array,
+    reaches: Array,
+    boxes: Array,
+    columns: Array,
+    outs: Array,
 ) -> None:
-    _, height, width = outs.shape
-    stride, tallest = padded.shape[1], reaches.max()
-    box_sums = np.empty((_REACH + 1, LANES), np.float32)
-    columns = np.empty((len(outs), _REACH + 1, _STRIP), np.float32)
+    """Sum the vertical boxes, weight them into each kernel's columns, and add the columns up."""
+    count, height, width = outs.shape
+    stride = padded.shape[1]
     for i in range(height):
-        for left in range(0, width, _STRIP - LANES):
-            count = min(_STRIP - LANES, width - left)
-            for j in range(0, count + LANES, LANES):
+        for left in range(0, width, _STRIP):
+            strip = min(_STRIP, width - left)
+            for j in range(0, strip + LANES, LANES):
                 centre = (i + _REACH) * stride + left + j
                 box = _shorts(padded, centre)
-                store(box_sums, 0, box)
-                for a in range(1, tallest + 1):
-                    box += _shorts(padded, centre - a * stride)
-                    box += _shorts(padded, centre + a * stride)
-                    store(box_sums, a * LANES, box)
-                for k in range(len(outs)):
+                store(boxes, 0, box)
+                for a in range(1, len(boxes)):
+                    box += _shorts(padded, centre - a * stride) + _shorts(
+                        padded, centre + a * stride
+                    )
+                    store(boxes, a * LANES, box)
+                for k in range(count):
                     for b in range(reaches[k] + 1):
                         column = filled(np.float32(0), LANES)
                         for a in range(spans[k, b, 0], spans[k, b, 1]):
                             column = multiply_add(
-                                floats(box_sums, np.int64(a) * LANES), weights[k, b, a], column
+                                floats(boxes, np.int64(a) * LANES), weights[k, b, a], column
                             )
                         store(columns[k, b], j, column)
-            for k in range(len(outs)):
-                row = outs[k, i]
-                for j in range(0, count, LANES):
+            for k in range(count):
+                for j in range(0, strip, LANES):
                     centre = j + 3 * _REACH
                     total = floats(columns[k, 0], centre)
                     for b in range(1, reaches[k] + 1):
                         total += floats(columns[k, b], centre - 3 * b)
                         total += floats(columns[k, b], centre + 3 * b)
-                    store(row, left + j, total + GUARD)
+                    store(outs[k, i], left + j, total + GUARD)

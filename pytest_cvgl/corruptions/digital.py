@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from pytest_cvgl.corruptions.filters import GUARD, pad, rows_of, truncate
-from pytest_cvgl.corruptions.lanes import LANES, converted, floats, loader, store
+from pytest_cvgl.corruptions.filters import GUARD, pad, rows_of, scratch, truncate
+from pytest_cvgl.corruptions.lanes import LANES, converted, filled, floats, reader, store
 from pytest_cvgl.images import Array, Image, through_jpeg
 from pytest_cvgl.jit import kernel
 
@@ -16,7 +16,7 @@ PIXELATE_PERCENT = (60, 50, 40, 30, 25)
 JPEG_QUALITY = (25, 18, 15, 10, 7)
 
 _HALF = 0.5 + GUARD
-_pixel, _four_bytes = loader(np.int32, 4), loader(np.uint8, 4)
+_pixel, _cell = reader(np.int32, 4), reader(np.uint8, 4)
 
 
 def contrast(image: Image, severity: int, rng: Generator) -> Image:
@@ -40,7 +40,13 @@ def pixelate(image: Image, severity: int, rng: Generator) -> Image:
     row_starts, shown_rows = _cells(height, PIXELATE_PERCENT[severity - 1])
     column_starts, shown_columns = _cells(width, PIXELATE_PERCENT[severity - 1])
     padded = pad(image, 0, cv2.BORDER_REPLICATE)
-    return _average_cells(padded, row_starts, column_starts, shown_columns)[shown_rows]
+    shares = (1 / np.diff(column_starts)).astype(np.float32)
+    cells = scratch((row_starts.size - 1, 4 * shares.size), np.uint8)
+    totals = scratch(cells.shape[1:], np.int32)
+    _average_cells(padded, row_starts, column_starts, shares, totals, cells)
+    rows = np.empty((len(cells), width, 3), np.uint8)
+    _widen(cells, shown_columns, rows)
+    return np.asarray(rows[shown_rows])
 
 
 @lru_cache(maxsize=64)
@@ -53,32 +59,30 @@ def _cells(length: int, percent: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _average_cells(padded: Array, row_starts: Array, starts: Array, shown: Array) -> Image:
-    """One full-width row for each row of cells. It averages across, rounds, and averages down."""
-    out = np.empty((row_starts.size - 1, shown.size, 3), np.uint8)
-    shares = np.empty(starts.size - 1, np.float32)
-    for cell in range(shares.size):
-        shares[cell] = 1 / (starts[cell + 1] - starts[cell])
-    totals, means = np.empty(4 * shares.size + LANES, np.int32), np.empty(4 * shares.size, np.uint8)
-    for row in range(len(out)):
-        totals.fill(0)
+def _average_cells(
+    padded: Array, row_starts: Array, starts: Array, shares: Array, totals: Array, cells: Array
+) -> None:
+    """Average across, round, and average down. A cell has four values, and the last is unused."""
+    for row in range(len(cells)):
         for i in range(row_starts[row], row_starts[row + 1]):
-            at = i * padded.shape[1]
+            at = row_start = i * padded.shape[1]
             for cell in range(shares.size):
-                total, at, end = (
-                    _pixel(padded, at),
-                    at + 3,
-                    i * padded.shape[1] + 3 * starts[cell + 1],
-                )
-                while at < end:
+                total, at = _pixel(padded, at), at + 3
+                while at < row_start + 3 * starts[cell + 1]:
                     total, at = total + _pixel(padded, at), at + 3
                 mean = converted(converted(total, np.float32) * shares[cell] + _HALF, np.int32)
                 store(totals, 4 * cell, _pixel(totals, 4 * cell) + mean)
-        for j in range(0, means.size, LANES):
-            store(means, j, floats(totals, j) / (row_starts[row + 1] - row_starts[row]) + _HALF)
+        share = 1 / (row_starts[row + 1] - row_starts[row])
+        for j in range(0, 4 * shares.size, LANES):
+            store(cells[row], j, floats(totals, j) * share + _HALF)
+            store(totals, j, filled(np.int32(0), LANES))
+
+
+@kernel
+def _widen(cells: Array, shown: Array, rows: Array) -> None:
+    for i in range(len(rows)):
         for j in range(shown.size):
-            store(out[row], 3 * j, _four_bytes(means, 4 * shown[j]))
-    return out
+            store(rows[i], 3 * j, _cell(cells[i], 4 * shown[j]))
 
 
 def jpeg_compression(image: Image, severity: int, rng: Generator) -> Image:

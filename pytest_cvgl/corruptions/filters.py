@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ from pytest_cvgl.jit import kernel
 GUARD = np.float32(2e-4)
 # The published smear adds 1/514 before it truncates.
 SMEAR_BIAS = np.float32(1 / 514)
+_CACHE_LINE = 64  # bytes
 
 
 @kernel
@@ -36,20 +38,27 @@ def gaussian_blur(values: Array, sigma: float, out: Array) -> Array:
     reach = int(4 * sigma + 0.5)
     weights = gaussian_weights(sigma, np.arange(-reach, reach + 1)).astype(np.float32)
     guard = GUARD if out.dtype == np.uint8 else np.float32(0)
-    _filter_separably(rows_of(values), values[0, 0].size, weights, guard, rows_of(out))
+    rows, channels = rows_of(values), values[0, 0].size
+    latest = scratch((weights.size, rows.shape[1]), np.float32)
+    line = scratch((latest.shape[1] + 2 * reach * channels,), np.float32)
+    _filter_separably(rows, channels, weights, guard, line, latest, rows_of(out))
     return out
 
 
 @kernel
 def _filter_separably(
-    rows: Array, channels: int, weights: Array, guard: np.float32, out: Array
+    rows: Array,
+    channels: int,
+    weights: Array,
+    guard: np.float32,
+    line: Array,
+    latest: Array,
+    out: Array,
 ) -> None:
     """Filter each row across, keep the latest few, and filter those down. Borders replicate."""
     height, width = rows.shape
     taps, reach = weights.size, weights.size // 2
     margin = reach * channels
-    stride = (width // LANES + 1) * LANES + 16  # A power of two would collide in the cache.
-    line, latest = np.zeros(stride + 2 * margin, np.float32), np.empty((taps, stride), np.float32)
     inside, starts = line[margin:], np.empty(taps, np.int64)
     for i in range(-reach, height):
         if i + reach < height:
@@ -65,7 +74,7 @@ def _filter_separably(
                 store(latest[(i + reach) % taps], j, total)
         if i >= 0:
             for t in range(taps):
-                starts[t] = min(max(i + t - reach, 0), height - 1) % taps * stride
+                starts[t] = min(max(i + t - reach, 0), height - 1) % taps * latest.shape[1]
             for j in range(0, width, LANES):
                 total = floats(latest, starts[reach] + j) * weights[reach]
                 for t in range(reach + 1, taps):
@@ -103,6 +112,7 @@ def filter_sparsely(
             store(out[i], j, total + bias)
 
 
+@lru_cache(maxsize=256)
 def magnified_span(length: int, zoom: Fraction) -> tuple[int, int, float]:
     """Where an axis magnified about its centre reads: first input, input count, step per output."""
     count = math.ceil(length / zoom)
@@ -116,5 +126,17 @@ def rows_of(image: Array) -> Array:
 
 
 def pad(image: Array, margin: int, border: int) -> Array:
-    """Rows with a margin all round, and two more below, so that the last lanes can be loaded."""
-    return rows_of(cv2.copyMakeBorder(image, margin, margin + 2, margin, margin, border))
+    """The rows with a margin all round, and spare rows below, so that any lanes can be read."""
+    spare = math.ceil(LANES / image.shape[1])
+    return rows_of(cv2.copyMakeBorder(image, margin, margin + spare, margin, margin, border))
+
+
+def scratch(shape: tuple[int, ...], dtype: type[np.number]) -> Array:
+    """Zeros for a kernel to work in, with rows that are lengthened to hold whole lanes.
+
+    Lanes are read fastest from the start of a cache line. Rows whose length is a power of two
+    would compete for the same few lines, so the number of lanes in a row is odd.
+    """
+    shape = (*shape[:-1], (math.ceil(shape[-1] / LANES) | 1) * LANES)
+    memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % _CACHE_LINE)

@@ -4,13 +4,17 @@
         store(out, j, floats(row, j) * weight + floats(other_row, j))
 
 Numba vectorizes only an innermost loop, so a filter's running sum would go to memory and back for
-each of its taps. Lanes stay in registers, which is two or three times as fast. They are LLVM's
-portable vectors, so every processor gives the same result.
+each of its taps. Lanes stay in registers. They are LLVM's portable vectors, so every processor
+gives the same result.
 
-Lanes take `+`, `-`, `*`, `min` and `max`. The right operand is lanes of the same kind, or a number,
-which is converted to their type. The functions here can be called only from a kernel.
+Lanes take `+`, `-`, `*`, `<`, `>`, `==`, `min` and `max`, and unsigned lanes also `&` and `>>`. The
+right operand is lanes of the same kind, or a number, which is converted to their type. Integers
+wrap around. Except for `reader`, the functions here can be called only from a kernel.
 See https://numba.readthedocs.io/en/stable/extending/low-level.html.
 """
+
+# Numba's and llvmlite's interfaces for extensions have no types.
+# mypy: disable-error-code="import-untyped, no-untyped-call, attr-defined, name-defined, misc"
 
 import operator
 from collections.abc import Callable
@@ -45,7 +49,7 @@ def _in_kernels(define: Callable[..., Any]) -> Any:
     return intrinsic(prefer_literal=True)(define)
 
 
-def loader(dtype: type[np.number], count: int) -> Any:
+def reader(dtype: type[np.number], count: int) -> Any:
     """Make a function `(array, at)` that reads `array.flat[at : at + count]` as `dtype`.
 
     The array must hold all of those values. As with any index in a kernel, only
@@ -65,7 +69,7 @@ def loader(dtype: type[np.number], count: int) -> Any:
     return _in_kernels(lambda _, array, at: (wanted(array, types.intp), generate))
 
 
-floats = loader(np.float32, LANES)
+floats = reader(np.float32, LANES)
 
 
 @_in_kernels
@@ -226,7 +230,8 @@ _define(operator.add, _arithmetic, "add")
 _define(operator.iadd, _arithmetic, "add")
 _define(operator.sub, _arithmetic, "sub")
 _define(operator.mul, _arithmetic, "mul")
-_define(operator.truediv, _arithmetic, "div")
+_define(operator.and_, _arithmetic, "and_")
+_define(operator.rshift, _arithmetic, "lshr")
 _define(operator.lt, _compare, "<")
 _define(operator.gt, _compare, ">")
 _define(operator.eq, _compare, "==")

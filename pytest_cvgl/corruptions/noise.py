@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import pdtr
 
-from pytest_cvgl.corruptions.filters import GUARD, rows_of
-from pytest_cvgl.corruptions.lanes import loader, looked_up, store
-from pytest_cvgl.corruptions.sampling import LEVELS, look_up, normal_quantiles, random_levels
+from pytest_cvgl.corruptions.filters import GUARD
+from pytest_cvgl.corruptions.lanes import converted, looked_up, reader, store, where
+from pytest_cvgl.corruptions.sampling import LEVELS, normal_quantiles, random_levels
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import kernel
 
@@ -23,7 +23,7 @@ _COLUMN_HEIGHT = 1 << _HEIGHT_BITS
 _COLUMNS = LEVELS // _COLUMN_HEIGHT
 
 _FEW = 32  # lanes
-_values, _levels = loader(np.float32, _FEW), loader(np.uint16, _FEW)
+_values, _shorts = reader(np.float32, _FEW), reader(np.uint16, _FEW)
 
 
 def gaussian_noise(image: Image, severity: int, rng: Generator) -> Image:
@@ -48,7 +48,7 @@ def _add_noise(
     out = np.empty_like(image)
     for first in range(0, image.size, _FEW):
         at = min(first, image.size - _FEW)  # The last lanes move back, so that they fit.
-        values, draws = _values(image, at), looked_up(normal, _levels(levels, at))
+        values, draws = _values(image, at), looked_up(normal, _shorts(levels, at))
         store(out, at, values + (values * relative + fixed) * draws + GUARD)
     return out
 
@@ -73,8 +73,7 @@ def _salt_and_pepper(
 
 def shot_noise(image: Image, severity: int, rng: Generator) -> Image:
     table = _poisson_aliases(SHOT_PHOTONS_AT_WHITE[severity - 1])
-    levels = random_levels(rng, image.size).reshape(len(image), -1)
-    return _draw_aliased(rows_of(image), levels, table).reshape(image.shape)
+    return _draw_aliased(image, random_levels(rng, image.size), table)
 
 
 @cache
@@ -103,13 +102,12 @@ def _poisson_aliases(photons: int) -> Array:
 
 
 @kernel
-def _draw_aliased(rows: Array, levels: Array, table: Array) -> Array:
-    out, places = np.empty_like(rows), np.empty(rows.shape[1], np.uint16)
-    for i in range(len(rows)):
-        for j in range(places.size):
-            places[j] = rows[i, j] * _COLUMNS + (levels[i, j] >> _HEIGHT_BITS)
-        entries = look_up(table, places)
-        for j in range(places.size):
-            below = np.uint16(levels[i, j] & (_COLUMN_HEIGHT - 1)) < np.uint16(entries[j] >> 16)
-            out[i, j] = np.uint8(entries[j] >> 8) if below else np.uint8(entries[j])
+def _draw_aliased(image: Image, levels: Array, table: Array) -> Image:
+    out = np.empty_like(image)
+    for first in range(0, image.size, _FEW):
+        at = min(first, image.size - _FEW)
+        level = _shorts(levels, at)
+        entry = looked_up(table, _shorts(image, at) * _COLUMNS + (level >> _HEIGHT_BITS))
+        below = converted(level & (_COLUMN_HEIGHT - 1), np.uint32) < entry >> 16
+        store(out, at, where(below, entry >> 8, entry) & 255)
     return out

@@ -42,13 +42,12 @@ def normal_quantiles(mean: float, deviation: float) -> Array:
 
 def normal_field(rng: Generator, height: int, width: int, mean: float, deviation: float) -> Array:
     levels = random_levels(rng, height * width)
-    return look_up(normal_quantiles(mean, deviation), levels).reshape(height, width)
+    return _look_up(normal_quantiles(mean, deviation), levels).reshape(height, width)
 
 
 @kernel
-def look_up(table: Array, levels: Array) -> Array:
-    """Kernels look up a whole row first, so that their arithmetic vectorizes."""
-    values = np.empty(levels.size, table.dtype)
+def _look_up(table: Array, levels: Array) -> Array:
+    values = np.empty(levels.size, np.float32)
     for i in range(levels.size):
         values[i] = table[levels[i]]
     return values

@@ -158,7 +158,7 @@ def spatter(image: Image, severity: int, rng: Generator) -> Image:
         np.greater(liquid, 0, out=field)
         cover = gaussian_blur(field, 1.5, out=field)
         return _add_mud(image.ravel(), cover.ravel()).reshape(image.shape)
-    del field
+    del field  # The relief can then use its memory, which is still in the cache.
     shine = cv2.multiply(liquid, relief(liquid), dtype=cv2.CV_16U)
     gain = np.float32(water_gain / max(int(shine.max()), 1))
     return _add_water(image.ravel(), shine.ravel(), gain).reshape(image.shape)

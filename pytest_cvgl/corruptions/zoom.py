@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from pytest_cvgl.corruptions.filters import GUARD, magnified_span, pad, rows_of
-from pytest_cvgl.corruptions.lanes import LANES, converted, loader, store
+from pytest_cvgl.corruptions.filters import GUARD, magnified_span, pad, rows_of, scratch
+from pytest_cvgl.corruptions.lanes import LANES, converted, reader, store
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import kernel
 
@@ -16,8 +17,20 @@ from pytest_cvgl.jit import kernel
 ZOOM = ((1, 11), (1, 15), (2, 10), (2, 12), (3, 10))
 
 _ONE = 256  # Interpolation weights are whole numbers of 256ths, so every sum is exact.
-_RUN = 16  # values stretched at a time
-_run, _integers = loader(np.uint16, _RUN), loader(np.int32, LANES)
+_RUN = 32  # values stretched at a time
+_run, _integers = reader(np.uint16, _RUN), reader(np.int32, LANES)
+
+
+class _Plan(NamedTuple):
+    """What each layer reads, and which layers each output has. A layer is one magnification."""
+
+    rows: Array  # for each layer and output row, the input row above it
+    row_weights: Array  # the weight of the input row below it
+    runs: Array  # every layer's runs, one layer after another
+    run_starts: Array
+    column_weights: Array  # for each layer and value in a row, the weight of the input on its right
+    members: Array  # every output's layers, one output after another
+    member_starts: Array
 
 
 def zoomed(image: Image, severities: Sequence[int]) -> list[Image]:
@@ -25,19 +38,20 @@ def zoomed(image: Image, severities: Sequence[int]) -> list[Image]:
     height, width, _ = image.shape
     outs = np.empty((len(severities), *rows_of(image).shape), np.uint8)
     padded = pad(image, 0, cv2.BORDER_REPLICATE)
-    _average_layers(padded, *_plan(height, width, tuple(severities)), outs)
+    plan = _plan(height, width, tuple(severities))
+    stretched = scratch((len(plan.rows), 2, 3 * width + _RUN), np.uint16)
+    _average_layers(padded, plan, stretched, scratch((len(plan.rows), LANES), np.int32), outs)
     return list(outs.reshape(-1, *image.shape))
 
 
 @lru_cache(maxsize=32)
-def _plan(height: int, width: int, severities: tuple[int, ...]) -> tuple[Array, ...]:
-    """The tables that `_average_layers` takes, in its order."""
+def _plan(height: int, width: int, severities: tuple[int, ...]) -> _Plan:
     wanted = [step * np.arange(1, count + 1) for step, count in (ZOOM[s - 1] for s in severities)]
     percents, members = np.unique(np.concatenate(wanted), return_inverse=True)
     rows, row_weights = _samples(height, percents)
     columns, column_weights = _samples(width, percents)
     runs = list(map(_runs, columns))
-    return (
+    return _Plan(
         rows,
         row_weights,
         np.concatenate(runs),
@@ -70,27 +84,18 @@ def _runs(columns: Array) -> Array:
 
 @kernel
 def _average_layers(
-    padded: Array,
-    rows: Array,
-    row_weights: Array,
-    runs: Array,
-    run_starts: Array,
-    column_weights: Array,
-    members: Array,
-    member_starts: Array,
-    outs: Array,
+    padded: Array, plan: _Plan, stretched: Array, layers: Array, outs: Array
 ) -> None:
     """Average each output's layers, with the unmagnified image counting twice.
 
     Each layer keeps its last two stretched rows, and so stretches each input row once.
     """
     _, height, width = outs.shape
-    stretched = np.zeros((len(rows), 2, (width // LANES + 2) * LANES + 32), np.uint16)
-    next_row = np.zeros(len(rows), np.int64)
-    layers = np.empty((len(rows), LANES), np.int32)
+    rows, row_weights, runs, run_starts, column_weights, members, member_starts = plan
     for i in range(height):
         for z in range(len(rows)):
-            for row in range(max(next_row[z], rows[z, i]), rows[z, i] + 2):
+            first_new = rows[z, i - 1] + 2 if i else rows[z, 0]
+            for row in range(first_new, rows[z, i] + 2):
                 target, weights = stretched[z, row & 1], column_weights[z]
                 # Each run overwrites what the one before it wrote past its own end.
                 for run in range(run_starts[z], run_starts[z + 1]):
@@ -99,7 +104,6 @@ def _average_layers(
                     right = _run(padded, at + 3)
                     weight = _run(weights, to)
                     store(target, to, left * _ONE + (right - left) * weight)
-            next_row[z] = rows[z, i] + 2
         for j in range(0, width, LANES):
             for z in range(len(rows)):
                 top, weight_below = rows[z, i], row_weights[z, i]
