@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from pytest_cvgl.corruptions.filters import GUARD, gaussian_weights, pad, rows_of, scratch
-from pytest_cvgl.corruptions.lanes import LANES, filled, floats, multiply_add, reader, store
+from pytest_cvgl.corruptions.lanes import LANES, filled, floats, reader, store
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import kernel
 
@@ -82,9 +82,7 @@ def _filter_by_boxes(
                     for b in range(reaches[k] + 1):
                         column = filled(np.float32(0), LANES)
                         for a in range(spans[k, b, 0], spans[k, b, 1]):
-                            column = multiply_add(
-                                floats(boxes, np.int64(a) * LANES), weights[k, b, a], column
-                            )
+                            column += floats(boxes, np.int64(a) * LANES) * weights[k, b, a]
                         store(columns[k, b], j, column)
             for k in range(count):
                 for j in range(0, strip, LANES):
