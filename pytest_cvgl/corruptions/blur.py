@@ -1,4 +1,4 @@
-"""Defocus, glass, motion and zoom blur."""
+"""The four blurs. Defocus and zoom blur have modules of their own for the work."""
 
 import cv2
 import numpy as np

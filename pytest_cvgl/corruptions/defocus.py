@@ -22,22 +22,22 @@ _shorts = reader(np.int16, LANES)
 
 def defocused(image: Image, severities: Sequence[int]) -> list[Image]:
     """The image at each of the severities. They share the sums over vertical boxes."""
-    weights, spans, reaches = map(np.array, zip(*map(_boxes, severities), strict=True))
+    kernels = [_box_weights(severity) for severity in severities]
+    sides = np.array([np.count_nonzero(weights.any(axis=1)) for weights in kernels])
     padded = pad(image, _REACH, cv2.BORDER_REFLECT_101)
     outs = np.empty((len(severities), *rows_of(image).shape), np.uint8)
-    boxes = scratch((reaches.max() + 1, LANES), np.float32)
+    boxes = scratch((sides.max(), LANES), np.float32)
     # A strip's two margins fit in one more set of lanes.
     columns = scratch((len(outs), len(boxes), _STRIP + LANES), np.float32)
-    _filter_by_boxes(padded, weights, spans, reaches, boxes, columns, outs)
+    _filter_by_boxes(padded, np.array(kernels), sides, boxes, columns, outs)
     return list(outs.reshape(-1, *image.shape))
 
 
 @cache
-def _boxes(severity: int) -> tuple[Array, Array, int]:
+def _box_weights(severity: int) -> Array:
     """The kernel's columns, from the centre outwards, as weights of centred vertical boxes.
 
-    A disc's column is constant but for its ends, so few of those weights are not zero. Returns
-    the weights, the span of boxes that each column needs, and the kernel's reach.
+    A disc's column is constant but for its ends, so few of those weights are not zero.
     """
     radius, sigma, softening, grid = DEFOCUS[severity - 1]
     down, across = np.ogrid[-grid : grid + 1, -grid : grid + 1]
@@ -47,48 +47,45 @@ def _boxes(severity: int) -> tuple[Array, Array, int]:
     softened = cv2.sepFilter2D(disc / disc.sum(), -1, gaussian, gaussian)
     quadrant = np.pad(softened[grid:, grid:], (0, _REACH - grid))
     weights = -np.diff(quadrant, axis=1, append=0)
-    used = abs(weights) > _NEGLIGIBLE
-    spans = np.column_stack([used.argmax(axis=1), _REACH + 1 - used[:, ::-1].argmax(axis=1)])
-    reach = int(used.any(axis=1).sum()) - 1
-    return (weights * used).astype(np.float32), spans.astype(np.uint64), reach
+    return np.where(abs(weights) > _NEGLIGIBLE, weights, 0).astype(np.float32)
 
 
 @kernel
 def _filter_by_boxes(
-    padded: Array,
-    weights: Array,
-    spans: Array,
-    reaches: Array,
-    boxes: Array,
-    columns: Array,
-    outs: Array,
+    padded: Array, weights: Array, sides: Array, boxes: Array, columns: Array, outs: Array
 ) -> None:
-    """Sum the vertical boxes, weight them into each kernel's columns, and add the columns up."""
+    """Sum the vertical boxes, weight them into each kernel's columns, and add the columns up.
+
+    Output `k` has `sides[k]` columns from its kernel's centre outwards.
+    """
     count, height, width = outs.shape
-    stride = padded.shape[1]
     for i in range(height):
         for left in range(0, width, _STRIP):
             strip = min(_STRIP, width - left)
             for j in range(0, strip + LANES, LANES):
-                centre = (i + _REACH) * stride + left + j
-                box = _shorts(padded, centre)
-                store(boxes, 0, box)
-                for a in range(1, len(boxes)):
-                    box += _shorts(padded, centre - a * stride) + _shorts(
-                        padded, centre + a * stride
-                    )
-                    store(boxes, a * LANES, box)
+                _sum_boxes(padded, (i + _REACH) * padded.shape[1] + left + j, boxes)
                 for k in range(count):
-                    for b in range(reaches[k] + 1):
+                    for b in range(sides[k]):
                         column = filled(np.float32(0), LANES)
-                        for a in range(spans[k, b, 0], spans[k, b, 1]):
-                            column += floats(boxes, np.int64(a) * LANES) * weights[k, b, a]
+                        for a in range(_REACH + 1):
+                            if weights[k, b, a]:
+                                column += floats(boxes, a * LANES) * weights[k, b, a]
                         store(columns[k, b], j, column)
             for k in range(count):
                 for j in range(0, strip, LANES):
                     centre = j + 3 * _REACH
                     total = floats(columns[k, 0], centre)
-                    for b in range(1, reaches[k] + 1):
+                    for b in range(1, sides[k]):
                         total += floats(columns[k, b], centre - 3 * b)
                         total += floats(columns[k, b], centre + 3 * b)
                     store(outs[k, i], left + j, total + GUARD)
+
+
+@kernel
+def _sum_boxes(padded: Array, centre: int, boxes: Array) -> None:
+    """Set `boxes[a]` to the sum of the lanes from `a` rows above the centre to `a` rows below."""
+    stride, box = padded.shape[1], _shorts(padded, centre)
+    store(boxes, 0, box)
+    for a in range(1, len(boxes)):
+        box += _shorts(padded, centre - a * stride) + _shorts(padded, centre + a * stride)
+        store(boxes, a * LANES, box)

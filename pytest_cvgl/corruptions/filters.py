@@ -55,7 +55,10 @@ def _filter_separably(
     latest: Array,
     out: Array,
 ) -> None:
-    """Filter each row across, keep the latest few, and filter those down. Borders replicate."""
+    """Copy each row to `line`, filter it across into `latest`, and filter those few rows down.
+
+    Borders replicate. An output row is written only after its input row has been read.
+    """
     height, width = rows.shape
     taps, reach = weights.size, weights.size // 2
     margin = reach * channels

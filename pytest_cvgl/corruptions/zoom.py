@@ -55,7 +55,7 @@ def _plan(height: int, width: int, severities: tuple[int, ...]) -> _Plan:
         rows,
         row_weights,
         np.concatenate(runs),
-        np.cumsum([0, *map(len, runs)], dtype=np.uint64),
+        np.cumsum([0, *map(len, runs)]),
         np.pad(column_weights.repeat(3, axis=1), ((0, 0), (0, _RUN))),
         members,
         np.cumsum([0, *map(len, wanted)], dtype=np.uint64),
@@ -95,20 +95,14 @@ def _average_layers(
     for i in range(height):
         for z in range(len(rows)):
             first_new = rows[z, i - 1] + 2 if i else rows[z, 0]
+            own_runs = runs[run_starts[z] : run_starts[z + 1]]
             for row in range(first_new, rows[z, i] + 2):
-                target, weights = stretched[z, row & 1], column_weights[z]
-                # Each run overwrites what the one before it wrote past its own end.
-                for run in range(run_starts[z], run_starts[z + 1]):
-                    to, at = runs[run, 0], row * width + runs[run, 1]
-                    left = _run(padded, at)
-                    right = _run(padded, at + 3)
-                    weight = _run(weights, to)
-                    store(target, to, left * _ONE + (right - left) * weight)
+                _stretch(padded, row, own_runs, column_weights[z], stretched[z, row % 2])
         for j in range(0, width, LANES):
             for z in range(len(rows)):
                 top, weight_below = rows[z, i], row_weights[z, i]
-                upper = _integers(stretched[z, top & 1], j) * (_ONE - weight_below)
-                lower = _integers(stretched[z, ~top & 1], j) * weight_below
+                upper = _integers(stretched[z, top % 2], j) * (_ONE - weight_below)
+                lower = _integers(stretched[z, 1 - top % 2], j) * weight_below
                 store(layers, z * LANES, upper + lower)
             for k in range(len(outs)):
                 total = _integers(padded, i * width + j) * (2 * _ONE**2)
@@ -116,3 +110,12 @@ def _average_layers(
                     total += _integers(layers, members[member] * LANES)
                 share = 1 / (_ONE**2 * (2.0 + member_starts[k + 1] - member_starts[k]))
                 store(outs[k, i], j, converted(total, np.float32) * share + GUARD)
+
+
+@kernel
+def _stretch(padded: Array, row: int, runs: Array, weights: Array, out: Array) -> None:
+    """Each run overwrites what the run before it wrote past its own end."""
+    for run in range(len(runs)):
+        to, at = runs[run, 0], row * padded.shape[1] + runs[run, 1]
+        left, right = _run(padded, at), _run(padded, at + 3)
+        store(out, to, left * _ONE + (right - left) * _run(weights, to))

@@ -1,0 +1,32 @@
+"""What lanes do at the ends of arrays and of their types' ranges."""
+
+import numba
+import numpy as np
+import pytest
+
+from pytest_cvgl.corruptions.lanes import LANES, floats, store
+
+
+@numba.njit(boundscheck=True)
+def move(source, read_at, target, write_at):
+    store(target, write_at, floats(source, read_at))
+
+
+def test_stored_bytes_are_clipped_and_rounded_down():
+    source, target = np.zeros(LANES, np.float32), np.empty(6, np.uint8)
+    source[:6] = -300, -0.5, 0.99, 17.5, 255.9, 70_000
+    move(source, 0, target, 0)
+    assert target.tolist() == [0, 0, 0, 17, 255, 255]
+
+
+@pytest.mark.parametrize(("at", "written"), [(0, 64), (6, 64), (7, 63), (69, 1), (70, 0), (99, 0)])
+def test_a_store_stops_at_the_end_of_its_array(at, written):
+    memory = np.zeros(200, np.uint8)
+    move(np.ones(LANES, np.float32), 0, memory[:70], at)
+    assert np.flatnonzero(memory).tolist() == list(range(at, at + written))
+
+
+@pytest.mark.parametrize("at", [-1, 1])
+def test_checking_bounds_catches_a_read_outside_the_array(at):
+    with pytest.raises(IndexError):
+        move(np.ones(LANES, np.float32), at, np.empty(LANES, np.uint8), 0)
