@@ -102,6 +102,7 @@ class _Job:
 
     def _render(self, position: int) -> Iterator[tuple[Path, bytes]]:
         query, image = self._plan.order[position], self._plan.source(position)
+        image.expect(self._plan.actual_subset(own, position) for own in self.missing[position])
         for subset in self.missing[position]:
             path = self.target.folder(subset) / self.target.names[query.id]
             if subset == CLEAN:

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import pdtr
 
-from pytest_cvgl.corruptions.filters import rows_of, truncate
-from pytest_cvgl.corruptions.sampling import LEVELS, look_up, normal_quantiles, random_levels
+from pytest_cvgl.corruptions.filters import GUARD
+from pytest_cvgl.corruptions.lanes import converted, looked_up, reader, store, where
+from pytest_cvgl.corruptions.sampling import LEVELS, normal_quantiles, random_levels
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import kernel
 
@@ -21,6 +22,9 @@ _HEIGHT_BITS = 10
 _COLUMN_HEIGHT = 1 << _HEIGHT_BITS
 _COLUMNS = LEVELS // _COLUMN_HEIGHT
 
+_FEW = 32  # lanes
+_values, _shorts = reader(np.float32, _FEW), reader(np.uint16, _FEW)
+
 
 def gaussian_noise(image: Image, severity: int, rng: Generator) -> Image:
     return _with_normal_noise(image, rng, fixed=255 * GAUSSIAN_DEVIATION[severity - 1])
@@ -33,22 +37,19 @@ def speckle_noise(image: Image, severity: int, rng: Generator) -> Image:
 def _with_normal_noise(
     image: Image, rng: Generator, fixed: float = 0, relative: float = 0
 ) -> Image:
-    levels = random_levels(rng, image.size).reshape(len(image), -1)
-    deviation = np.float32(fixed), np.float32(relative)
-    return _add_noise(rows_of(image), levels, normal_quantiles(0, 1), *deviation).reshape(
-        image.shape
-    )
+    levels, deviation = random_levels(rng, image.size), (np.float32(fixed), np.float32(relative))
+    return _add_noise(image, levels, normal_quantiles(0, 1), *deviation)
 
 
 @kernel
 def _add_noise(
-    rows: Array, levels: Array, normal: Array, fixed: np.float32, relative: np.float32
-) -> Array:
-    out = np.empty_like(rows)
-    for i in range(len(rows)):
-        draws = look_up(normal, levels[i])  # apart, so that the arithmetic vectorizes
-        for j in range(draws.size):
-            out[i, j] = truncate(rows[i, j] + (fixed + relative * rows[i, j]) * draws[j])
+    image: Image, levels: Array, normal: Array, fixed: np.float32, relative: np.float32
+) -> Image:
+    out = np.empty_like(image)
+    for first in range(0, image.size, _FEW):
+        at = min(first, image.size - _FEW)  # The last lanes move back, so that they fit.
+        values, draws = _values(image, at), looked_up(normal, _shorts(levels, at))
+        store(out, at, values + (values * relative + fixed) * draws + GUARD)
     return out
 
 
@@ -72,7 +73,7 @@ def _salt_and_pepper(
 
 def shot_noise(image: Image, severity: int, rng: Generator) -> Image:
     table = _poisson_aliases(SHOT_PHOTONS_AT_WHITE[severity - 1])
-    return _draw_aliased(image.ravel(), random_levels(rng, image.size), table).reshape(image.shape)
+    return _draw_aliased(image, random_levels(rng, image.size), table)
 
 
 @cache
@@ -101,10 +102,12 @@ def _poisson_aliases(photons: int) -> Array:
 
 
 @kernel
-def _draw_aliased(values: Array, levels: Array, table: Array) -> Array:
-    out = np.empty_like(values)
-    for i in range(values.size):
-        entry = table[np.uint32(values[i] * _COLUMNS + (levels[i] >> _HEIGHT_BITS))]
-        below = (levels[i] & (_COLUMN_HEIGHT - 1)) < (entry >> 16)
-        out[i] = entry >> (8 * below)
+def _draw_aliased(image: Image, levels: Array, table: Array) -> Image:
+    out = np.empty_like(image)
+    for first in range(0, image.size, _FEW):
+        at = min(first, image.size - _FEW)
+        level = _shorts(levels, at)
+        entry = looked_up(table, _shorts(image, at) * _COLUMNS + (level >> _HEIGHT_BITS))
+        below = converted(level & (_COLUMN_HEIGHT - 1), np.uint32) < entry >> 16
+        store(out, at, where(below, entry >> 8, entry) & 255)
     return out

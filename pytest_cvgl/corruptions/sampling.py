@@ -17,7 +17,7 @@ LEVELS = 1 << 16
 
 def random_levels(rng: Generator, count: int) -> Array:
     """`count` uniform `uint16` values."""
-    seed = rng.integers(1 << 64, dtype=np.uint64)
+    seed = np.uint64(rng.bit_generator.random_raw())
     return _splitmix64(seed, (count + 3) // 4).view(np.uint16)[:count]
 
 
@@ -42,11 +42,11 @@ def normal_quantiles(mean: float, deviation: float) -> Array:
 
 def normal_field(rng: Generator, height: int, width: int, mean: float, deviation: float) -> Array:
     levels = random_levels(rng, height * width)
-    return look_up(normal_quantiles(mean, deviation), levels).reshape(height, width)
+    return _look_up(normal_quantiles(mean, deviation), levels).reshape(height, width)
 
 
 @kernel
-def look_up(table: Array, levels: Array) -> Array:
+def _look_up(table: Array, levels: Array) -> Array:
     values = np.empty(levels.size, np.float32)
     for i in range(levels.size):
         values[i] = table[levels[i]]

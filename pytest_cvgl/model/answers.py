@@ -21,7 +21,7 @@ _PEAKED = 100  # a row whose best score is this many times its median is taken f
 
 def sketch_of(*groups: Answers) -> Sketch:
     methods = (method for method in groups[0] if all(method in group for group in groups))
-    return {method: [_projected(group[method]).tolist() for group in groups] for method in methods}
+    return {method: [_projected(group[method]) for group in groups] for method in methods}
 
 
 def same_answers(these: Sketch, those: Sketch) -> bool:
@@ -61,7 +61,8 @@ def spread(rows: Floats) -> float:
     return float(np.median(apart[apart > 0])) if (apart > 0).any() else 0
 
 
-def _projected(rows: Floats) -> Floats:
+def _projected(rows: Floats) -> list[list[float]]:
     """Random projections keep distances in proportion, and are short enough to store."""
     signs = np.random.default_rng(0).integers(2, size=(rows.shape[1], _SKETCH_VALUES), dtype=bool)
-    return np.asarray(np.nan_to_num(rows) @ np.where(signs, 1.0, -1.0))
+    projected = np.nan_to_num(rows) @ np.where(signs, 1.0, -1.0)
+    return [[float(f"{value:.7g}") for value in row] for row in projected.tolist()]

@@ -103,6 +103,7 @@ class Loader:
         with naming_shortages("Loading images", LESS_MEMORY):
             for row in rows:
                 source = self._recipe.source(request.view, request.images[row])
+                source.expect(subsets[row] for subsets in request.subsets)
                 for number, piece in enumerate(pieces):
                     if piece.failure:
                         continue

@@ -29,7 +29,12 @@ def disk_full(*_, **__):
     ("module", "name", "replacement", "message"),
     [
         (ranking, "cosine", too_much, "Ranking 24 tiles ran out of memory. Give the job more*"),
-        (pixels, "corrupt", lambda *_, **__: np.empty(2**60, bool), "Loading images ran out of m*"),
+        (
+            pixels,
+            "through_jpeg",
+            lambda *_, **__: np.empty(2**60, bool),
+            "Loading images ran out of m*",
+        ),
         (pixels, "decode_image", disk_full, "*ran out of disk space while writing /cache/map.npy*"),
         (gallery, "_installed_memory", int, "The gallery's 24 descriptors need*'descriptor'*"),
     ],
