@@ -38,6 +38,7 @@ from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import CLEAN, Subset, in_order
 
 _IMAGES_FOR_EACH_LOADER = 128  # a run with fewer would spend longer starting them
+_BLOCKS_FOR_EACH_WORKER = 8
 _LESS_MEMORY = "Lower --cvgl-batch-size, run fewer workers, or give the job more memory."
 
 
@@ -154,7 +155,10 @@ class Evaluation:
                 unsettled = [other for other in likely if not results.is_settled(other)]
                 now = [other for other in unsettled if sweep_of(other) == sweep_of(subset)]
                 later = [other for other in unsettled if sweep_of(other) > sweep_of(subset)]
-                self._reach(dict.fromkeys(now, total), dict.fromkeys(later, range(total)))
+                # Every worker would load the same next unit, which is wasteful in a short sweep.
+                is_short = len(self.plan.blocks) < _BLOCKS_FOR_EACH_WORKER * (self.team.size - 1)
+                then = dict.fromkeys([] if is_short else later, range(total))
+                self._reach(dict.fromkeys(now, total), then)
 
     def _reach(self, targets: Mapping[Subset, int], then: Stretches | None = None) -> None:
         """Bring each subset up to its number of queries."""

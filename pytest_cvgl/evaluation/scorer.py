@@ -37,7 +37,10 @@ class Scorer:
         self, plan: Plan, model: CheckedModel, started: Started, store: Store, progress: Progress
     ) -> None:
         self._plan, self._model, self._progress = plan, model, progress
-        self._loaders, self._sweeps = started.loaders, sweeps_of(plan, started.sample)
+        self._loaders, self._sweeps = (
+            started.loaders,
+            sweeps_of(plan, started.trial.images["clean"][0]),
+        )
         self.store, self.pace = store, Pace()
         self.errors: dict[Subset, CvglError] = {}  # those met in this process, with their causes
         self.gallery: Gallery | None = None

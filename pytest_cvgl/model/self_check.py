@@ -5,7 +5,7 @@ changes every answer a little, so a change is always judged against the distance
 answers for different images, and against what a plain repeat of the call does.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -73,35 +73,36 @@ class Signs(NamedTuple):
 
 
 class SelfCheck:
-    """Runs the check once, before anything is scored. `trial` prepares the images of a round."""
+    """Runs the check once, before anything is scored."""
 
     def __init__(
         self,
         model: CheckedModel,
-        trial: Callable[[int], Trial],
         tasks: Collection[str],
         batch_size: int,
         tiles_in_a_call: int,
     ) -> None:
-        self._model, self._trial, self._tasks = model, trial, tasks
+        self._model, self._tasks = model, tasks
         self._batch_size, self._tiles_in_a_call = batch_size, tiles_in_a_call
 
-    def run(self) -> Sketch:
-        """Raise `ModelError` for a faulty adapter. Otherwise return a sketch of its answers."""
+    def run(self, trial: Callable[[int], Trial]) -> Sketch:
+        """Raise `ModelError` for a faulty adapter. Otherwise return a sketch of its answers.
+
+        `trial` prepares the images of a round, given its number.
+        """
         with self._model.on_trial():
-            first, signs = self._round(self._trial(0), thorough=False)
+            first, signs = self._round(trial(0), thorough=False)
             if any(own.suspicious for own in signs.values()):
-                self._confirm()
+                self._confirm(map(trial, range(_ROUNDS)))
         return sketch_of(*first)
 
-    def sketch(self) -> Sketch:
+    def sketch(self, trial: Trial) -> Sketch:
         """Sketch the answers for the clean images alone, and check nothing."""
         with self._model.on_trial():
-            trial = self._trial(0)
             return sketch_of(self._answers(trial.clean, trial.tiles[:ROWS], self._setting(trial)))
 
-    def _confirm(self) -> None:
-        rounds = [self._round(self._trial(number), thorough=True)[1] for number in range(_ROUNDS)]
+    def _confirm(self, trials: Iterable[Trial]) -> None:
+        rounds = [self._round(trial, thorough=True)[1] for trial in trials]
         for method in sorted(rounds[0], key=lambda method: method != "encode_ground"):
             columns = zip(*(own[method] for own in rounds if method in own), strict=True)
             signs = Signs(*map(np.hstack, columns))

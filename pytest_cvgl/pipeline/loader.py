@@ -126,7 +126,7 @@ class Loader:
                     _copy_row(value, batches[number], row)
         return pieces
 
-    def trial(self, queries: Sequence[int]) -> PreparedTrial | Failure:
+    def trial(self, clean: Sequence[int], damaged: Sequence[int]) -> PreparedTrial | Failure:
         """Prepare a round of the self-check. One process does it all, so any cache shows."""
         caller = self._caller
         caller.watching = True
@@ -139,7 +139,7 @@ class Loader:
                         )
                         for p in pictures
                     ]
-                    for group, pictures in trial_pictures(self._recipe, queries).items()
+                    for group, pictures in trial_pictures(self._recipe, clean, damaged).items()
                 }
         except CvglError as error:
             return Failure.of(error)

@@ -45,17 +45,17 @@ class Loaders:
         self._early: list[_Begun] = []  # begun for a call of `load` that is yet to come
         self._unwanted: list[_Begun] = []
 
-    def trial(self, queries: Sequence[int]) -> PreparedTrial:
+    def trial(self, clean: Sequence[int], damaged: Sequence[int]) -> PreparedTrial:
         """Prepare a round of the self-check, and notice a loader that will never answer."""
         processes = self._processes
         if processes is None:
-            trial = self._here.trial(queries)
+            trial = self._here.trial(clean, damaged)
         else:
-            task = processes.submit(Loader.trial, queries)
+            task = processes.submit(Loader.trial, clean, damaged)
             if not processes.finishes(task, _PATIENCE):
                 # It may only be slow. A lock or a thread that did not survive the fork is not.
                 start = time.perf_counter()
-                self._here.trial(queries)
+                self._here.trial(clean, damaged)
                 if not processes.finishes(task, 1 + 2 * (time.perf_counter() - start)):
                     raise ModelError("A loader hangs.") from TimeoutError("prepare_* hung")
             trial = processes.result(task)
@@ -66,7 +66,7 @@ class Loaders:
     def load(
         self, requests: Iterable[tuple[Tag, Request]], then: Iterable[Request] = ()
     ) -> Generator[tuple[Tag, Batches]]:
-        """Yield each request's batches in order. The tags are the caller's own.
+        """Yield each request's batches in order. They last until the next are asked for.
 
         `then` is what the next call will probably ask for. The loaders go on to it, so that the
         model does not wait between two corruptions.
@@ -93,6 +93,7 @@ class Loaders:
                 batches = self._batches(begun)
                 self.waited += time.perf_counter() - start
                 yield tag, batches
+                batches.clear()  # which frees their slots for the next request
         finally:
             self._unwanted += [*early.values(), *(begun for _, begun in ahead)]
 

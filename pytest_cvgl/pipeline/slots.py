@@ -22,6 +22,10 @@ from pytest_cvgl.model.batches import each_leaf
 _ALIGNMENT = 64
 # A model that keeps its batches gets copies beyond this, since each slot holds open files.
 _MOST_SLOTS = 128
+# Mapping all pages in one call is several times as fast as a page fault for each.
+_ALL_AT_ONCE: dict[str, Any] = (
+    {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE} if sys.platform == "linux" else {}
+)
 
 
 class Leaf(NamedTuple):
@@ -82,7 +86,7 @@ class Mappings:
                     # Unlike truncating, this cannot undo what another loader has just done.
                     file.seek(size)
                     file.write(b"\0")
-                self._by_path[path] = mmap.mmap(file.fileno(), size)
+                self._by_path[path] = mmap.mmap(file.fileno(), size, **_ALL_AT_ONCE)
         return np.frombuffer(self._by_path[path], np.uint8, size)
 
 

@@ -10,25 +10,36 @@ from pytest_cvgl.pipeline.pixels import Picture, Recipe
 from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import CLEAN
 
+_GRAIN = np.random.default_rng(0).integers(32, size=(61, 67, 3), dtype=np.uint8) + np.array(
+    [0, 16, 48], np.uint8
+)
 
-def trial_pictures(recipe: Recipe, queries: Sequence[int]) -> dict[str, list[Picture]]:
-    """The fields of a `Trial`, before they are prepared. Half of the queries are damaged."""
-    dataset, half = recipe.dataset, len(queries) // 2
-    ground = [recipe.source("ground", index).picture(CLEAN) for index in queries]
-    tiles = (dataset.tile_index[dataset.queries[index].tile] for index in queries)
-    clean = ground[:half]
+
+def trial_pictures(
+    recipe: Recipe, clean: Sequence[int], damaged: Sequence[int]
+) -> dict[str, list[Picture]]:
+    """The fields of a `Trial` for these queries, before they are prepared.
+
+    With no queries to damage, only the clean pictures and their tiles are made.
+    """
+    dataset = recipe.dataset
+    ground, others = (
+        [recipe.source("ground", n).picture(CLEAN) for n in own] for own in (clean, damaged)
+    )
+    tiles = (dataset.tile_index[dataset.queries[index].tile] for index in (*clean, *damaged))
     return {
-        "clean": clean,
-        "damaged": list(map(_damaged, ground[half:])),
-        "swapped": list(map(_with_pixels_of, clean, [*clean[1:], clean[0]])),
+        "clean": ground,
+        "damaged": list(map(_damaged, others)),
+        "swapped": list(map(_with_pixels_of, ground, [*ground[1:], ground[0]] if others else [])),
         "tiles": [recipe.source("aerial", index).picture(CLEAN) for index in tiles],
     }
 
 
 def _damaged(picture: Picture) -> Picture:
     """Make it dim, tinted and grainy, so that it moves any statistic of a batch that it joins."""
-    grain = np.random.default_rng(0).integers(32, size=picture.pixels.shape, dtype=np.uint8)
-    pixels = cv2.add(picture.pixels // 3 + grain, (0, 16, 48, 0))
+    height, width, _ = picture.pixels.shape
+    grain = cv2.copyMakeBorder(_GRAIN, 0, height, 0, width, cv2.BORDER_WRAP)[:height, :width]
+    pixels = cv2.addWeighted(picture.pixels, 1 / 3, grain, 1, 0)
     return Picture(pixels, replace(picture.meta, id=digest("damaged", picture.meta.id)))
 
 

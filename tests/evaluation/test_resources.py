@@ -121,4 +121,4 @@ def test_corruptions_share_a_decoding_as_far_as_memory_allows(monkeypatch, value
     subsets = "fog-1,contrast-1,pixelate-1,snow-1"
     results = evaluate(Padded(), dataset, subsets, queries=2, batch_size=8, loaders=0)
     first = next(query.path for query in dataset.queries if query.id == results.truth.ids[0])
-    assert decoded.count(first) == 2 + decodings  # after the self-check and clean
+    assert decoded.count(first) == 2 + decodings  # after the self-check and the clean subset
