@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/pytest --cvgl-model=polar cvgl::test_retrieval
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

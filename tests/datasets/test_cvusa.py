@@ -78,9 +78,10 @@ def test_a_half_unpacked_archive_fails_once_with_a_count_and_examples(root):
     ):
         open_dataset("cvusa", root)
 
-    results = evaluate(Pixels(), open_dataset("cvusa", root, missing="skip"), "clean")
+    results = evaluate(Pixels(), open_dataset("cvusa", root, missing="skip"), "clean", device="cpu")
     assert (results.provenance["queries"], results.provenance["gallery_size"]) == (4, 5)
     assert caveats(results) == [
+        "Scored on: cpu.",
         "Partial: 2 missing files were skipped.",
         "This copy has 4 queries; the official split has 8,884.",
     ]

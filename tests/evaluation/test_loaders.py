@@ -207,7 +207,7 @@ def test_a_lost_loader_fails_the_run_once_with_the_cause(pytester, options, how,
 
 @pytest.mark.parametrize("ending", ["ctrl-c", "kill", "timeout"])
 def test_a_hung_transform_can_be_ended_and_no_process_outlives_the_run(options, ending):
-    limit = ["--timeout=8"] if ending == "timeout" else []
+    limit = ["--timeout=5"] if ending == "timeout" else []
     command = [sys.executable, "-m", "pytest", *options("Misbehaves", "--cvgl-model-arg=how=hangs")]
     with subprocess.Popen(
         command + limit, stdout=subprocess.DEVNULL, preexec_fn=heed_ctrl_c

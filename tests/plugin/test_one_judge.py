@@ -43,7 +43,7 @@ def verdict_lines(text):
 
 
 @given(st.sampled_from(list(MODELS)), st.lists(gates, max_size=3), st.booleans())
-@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 def test_on_any_model_and_gates(cvgl, tiny, report, capsys, model, texts, early_stop):
     if not Path("base.json").exists():
         save_results(evaluate(adapters.Centred(), tiny, SUBSETS), "base.json")

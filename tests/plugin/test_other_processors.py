@@ -7,8 +7,8 @@ import sys
 
 import numpy as np
 import pytest
+from pytest_cvgl_examples.polar import Polar
 
-from example_models.polar import Polar
 from pytest_cvgl import DataError, corrupt, evaluate, load_results, open_dataset
 from pytest_cvgl.cli import main
 from pytest_cvgl.corruptions.frost_textures import procedural_textures

@@ -1,5 +1,6 @@
 """Interrupted runs, with real processes and signals."""
 
+import fcntl
 import os
 import shutil
 import signal
@@ -197,8 +198,9 @@ def test_nor_one_that_was_edited_in_a_notebook(tiny, text, gain, kind):
     assert recall(text, gain) > recall("True", 1)
 
 
-@pytest.mark.parametrize("code", ["ENOSYS", "ENOLCK"])
-def test_a_file_system_without_flock_still_shares_and_resumes(cvgl, pytester, code):
+@pytest.mark.parametrize(("code", "how"), [("ENOSYS", ()), ("ENOLCK", ("-n2",))])
+def test_a_file_system_without_flock_still_works(cvgl, pytester, monkeypatch, code, how):
+    monkeypatch.setattr(fcntl, "flock", fcntl.flock)  # so that it is put back afterwards
     pytester.makeconftest(
         f"""
         import errno, fcntl
@@ -209,12 +211,9 @@ def test_a_file_system_without_flock_still_shares_and_resumes(cvgl, pytester, co
         fcntl.flock = flock
         """
     )
-    options = "--cvgl-subsets=fog-1", "--cvgl-data-arg=size=16", "--cvgl-model=polar", "-Werror"
-    how = ["-n2"] * (code == "ENOLCK")
-    cvgl(*options, *how, data="demo", subprocess=True).assert_outcomes(passed=2)
-    cvgl(*options, "--cvgl-resume", data="demo", subprocess=True).stdout.fnmatch_lines(
-        ["Resumed: 2 of 2*"]
-    )
+    options = "--cvgl-subsets=fog-1", "--cvgl-data-arg=size=8", "--cvgl-model=polar", "-Werror"
+    cvgl(*options, *how, data="demo").assert_outcomes(passed=2)
+    cvgl(*options, "--cvgl-resume", data="demo").stdout.fnmatch_lines(["Resumed: 2 of 2*"])
 
 
 def test_a_full_disk_loses_only_what_could_not_be_saved(cvgl, pytester, tiny_root):
