@@ -21,7 +21,7 @@ from pytest_cvgl.datasets.vigor import SAME_AREA
 from pytest_cvgl.evaluation.plan import Plan
 from pytest_cvgl.tasks.ranking import Ranker, cosine
 
-CVACT_TEST, DIMENSIONS = 92_802, 1_024
+CVACT_TEST, DIMENSIONS = 92_802, (1_024, 8_192)
 MEMORY_CAP = 4 * 2**30
 VIGOR_TILES = {"NewYork": 23_279, "Seattle": 20_776, "SanFrancisco": 24_255, "Chicago": 22_308}
 
@@ -65,29 +65,24 @@ def opening(root: Path) -> None:
 
 
 def ranking(root: Path) -> None:
-    """Half of the queries miss, and the 5 m rule is on."""
-    plan = Plan(pytest_cvgl.open_dataset("cvact-test", root), ())
-    gallery = torch.randn(CVACT_TEST, DIMENSIONS).div_(DIMENSIONS**0.5)
-    ground = gallery[[plan.dataset.tile_index[query.tile] for query in plan.order]]
-    ground[::2] = ground[::2].flip(0)
-    before = peak_megabytes()
+    """The first 2,048 queries against every tile. Half of them miss, and the 5 m rule is on."""
+    plan = Plan(pytest_cvgl.open_dataset("cvact-test", root), (), sample=2048)
     names = [str(n) for n in range(CVACT_TEST)]
-    ranker = Ranker(plan.dataset, names, names, gallery.device)
-    reused = torch.empty(plan.block_size, CVACT_TEST)
-    ours = bare = 0.0
-    for block in plan.blocks:
-        rows = ground[block.start : block.stop]
-        start = time.perf_counter()
-        torch.matmul(rows, gallery.T, out=reused[: len(rows)])
-        middle = time.perf_counter()
-        ranker.outcomes(
-            cosine(rows, gallery, ranker.room(len(rows))),
-            plan.order[block.start : block.stop],
-            False,
-        )
-        bare, ours = bare + middle - start, ours + time.perf_counter() - middle
-    extra = peak_megabytes() - before - reused.nbytes / 2**20
-    print(f"ranking: {ours:.0f} s, {ours / bare:.2f}× the bare products, {extra:.0f} MB extra")
+    ranker = Ranker(plan.dataset, names, names, torch.device("cpu"))
+    reused = torch.zeros(plan.block_size, CVACT_TEST)
+    for length in DIMENSIONS:
+        gallery = torch.rand(CVACT_TEST, length).sub_(0.5)
+        ground = gallery[[plan.dataset.tile_index[query.tile] for query in plan.queries]]
+        ground[::2] = ground[::2].flip(0)
+        ours = bare = 0.0
+        for block in plan.blocks:
+            rows, queries = ground[block.start : block.stop], plan.order[block.start : block.stop]
+            start = time.perf_counter()
+            torch.matmul(rows, gallery.T, out=reused[: len(rows)])
+            middle = time.perf_counter()
+            ranker.outcomes(cosine(rows, gallery, ranker.room(len(rows))), queries, False)
+            bare, ours = bare + middle - start, ours + time.perf_counter() - middle
+        print(f"ranking {length:,} values: {ours:.0f} s, {ours / bare:.2f}× the bare products")
 
 
 def large_gallery(root: Path) -> None:

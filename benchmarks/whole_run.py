@@ -16,7 +16,7 @@ import timm
 import torch
 from joblib import cpu_count
 from torch.utils.data import DataLoader
-from workloads import Network, peak_megabytes, repeated, sample4geo_preprocessing, shrink
+from workloads import Network, peak_megabytes, sample4geo_preprocessing, shrink
 
 import pytest_cvgl
 from pytest_cvgl.subsets import BENCHMARK, CLEAN, Subset
@@ -132,21 +132,8 @@ def growth() -> None:
         print(f"{size:,} queries: {elapsed:.1f} s, peak {peak:.0f} MB")
 
 
-def images_per_core() -> None:
-    """Loading alone, with Sample4Geo's preprocessing: the network only picks out a few values."""
-    few_values = torch.nn.Sequential(torch.nn.MaxPool2d(1, stride=32), torch.nn.Flatten())
-    for name, queries in {"demo": 32, "demo-vigor": 12}.items():
-        model = Network(sample4geo_preprocessing, few_values)
-        dataset = repeated(pytest_cvgl.open_dataset(name, size=6), queries)
-        pytest_cvgl.evaluate(model, dataset, queries=1, device="cpu")
-        elapsed = seconds(lambda m=model, d=dataset: pytest_cvgl.evaluate(m, d, device="cpu"))
-        print(f"{name}: {81 * queries / elapsed / cpu_count():.0f} images/s for each core")
-
-
 if __name__ == "__main__":
-    parts = {
-        p.__name__: p for p in (against_the_script, against_the_bare_model, growth, images_per_core)
-    }
+    parts = {p.__name__: p for p in (against_the_script, against_the_bare_model, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     only = parser.parse_args().only
