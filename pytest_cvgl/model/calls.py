@@ -82,7 +82,7 @@ class CheckedModel:
         flat = rows.reshape(count, -1).to(torch.promote_types(rows.dtype, torch.float32))
         # Scaling first keeps very large or small values from overflowing in the norm.
         peak = _largest_magnitude(flat).clamp_min(torch.finfo(flat.dtype).tiny)
-        scaled = (flat / peak[:, None]).float()
+        scaled = torch.div(flat, peak[:, None], out=_room(flat.shape, flat)).float()
         return torch.nn.functional.normalize(scaled, out=scaled)
 
     def similarity(
@@ -107,7 +107,9 @@ class CheckedModel:
     ) -> torch.Tensor:
         """Join a method's output for several batches. `names` tell the user which image was bad."""
         self.check_sizes(method, batches)
-        return self.finite(method, torch.cat(list(batches)), names)
+        first, shape = batches[0], (sum(map(len, batches)), *batches[0].shape[1:])
+        rows = first if len(batches) == 1 else torch.cat(list(batches), out=_room(shape, first))
+        return self.finite(method, rows, names)
 
     def check_sizes(self, method: str, batches: Sequence[torch.Tensor]) -> None:
         if len(sizes := {tuple(batch.shape[1:]) for batch in batches}) > 1:
@@ -168,6 +170,13 @@ class CheckedModel:
         if type(value) is dict:
             return {key: self._on_device(item) for key, item in value.items()}
         return value
+
+
+def _room(shape: Sequence[int], like: torch.Tensor) -> torch.Tensor:
+    """NumPy asks for huge pages and torch does not, so long descriptors fault far less this way."""
+    if like.device.type == "cpu" and like.dtype == torch.float32:
+        return torch.from_numpy(np.empty(shape, np.float32))
+    return like.new_empty(shape)
 
 
 def _largest_magnitude(rows: torch.Tensor) -> torch.Tensor:
