@@ -145,22 +145,24 @@ def judge_by(
 ) -> Judgement:
     """Judge every case that can be judged, or `only` some of them.
 
-    A case is not evaluated if its subsets are unscored, if the model guesses at its task, or if
-    pytest left its test out. One shard cannot judge a mean.
+    A case is never evaluated if its subsets are unscored, or if the model guesses at its task.
+    Unless `only` names it, neither is a case whose test pytest left out, or a mean in a shard.
     """
     record, tasks = results.record, results.tasks if results.count(CLEAN) else ()
     guessing = {task: why for task in tasks if (why := no_better_than_guessing(results, task))}
 
-    def is_wanted(gate: str, case: str) -> bool:
-        left_out = record.get("left_out", {}).get(gate, ())
-        return case not in left_out if only is None else (gate, case) in only
+    def is_wanted(gate: Gate, case: str) -> bool:
+        if only is not None:
+            return (gate.text, case) in only
+        awaits_other_shards = "shard" in results.provenance and not gate.each
+        return not awaits_other_shards and case not in record.get("left_out", {}).get(gate.text, ())
 
     verdicts = {
         (gate.text, case): verdict_on(gate, case, results)
         for gate in gates
-        if gate.task not in guessing and (gate.each or "shard" not in results.provenance)
+        if gate.task not in guessing
         for case in gate.cases()
-        if is_wanted(gate.text, case) and all(map(results.is_settled, gate.needs(case)))
+        if is_wanted(gate, case) and all(map(results.is_settled, gate.needs(case)))
     }
     failed_before = bool(record.get("complete")) and record.get("passed") is False
     return Judgement(results, gates, verdicts, guessing, failed_before)

@@ -173,3 +173,10 @@ def test_the_helper():
             assert_no_regression(scored, BASELINE)
     with pytest.raises(OptionError, match="no baseline"):
         assert_no_regression(worse)
+
+
+def test_a_helper_judges_a_mean_over_the_subsets_of_a_shard():
+    shard = full_run(0.9, 0.7, count=2000, fog=0.5)
+    shard.provenance["shard"] = [1, 2]
+    with pytest.raises(AssertionError, match=r"fog: recall@1 is 20\.00 points worse"):
+        assert_no_regression(shard, BASELINE, subsets="fog")
