@@ -190,5 +190,5 @@ def _lock_of(file: Path) -> Path:
 def _fingerprint_of(attempt: Attempt) -> Fingerprint | None:
     about = attempt.read("about")
     return about and Fingerprint(
-        about["exact"], about["other_files"], about["answers"], about.get("probes", {})
+        about["exact"], about["other_files"], about["answers"], about["probes"]
     )
