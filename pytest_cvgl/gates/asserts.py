@@ -1,7 +1,8 @@
 """Gates as assertions, for tests of your own.
 
 Each takes one subset's `Score`, or `Results` with `subsets=` written like a gate's scope (the
-default is `mean`). Each also fails for a model that is no better than guessing.
+default is `mean`). Each also fails if the run has a fault, such as a lost worker, or if the model
+is no better than guessing at the task in question.
 """
 
 import math
@@ -154,9 +155,11 @@ def _enforce(gates: Sequence[Gate], results: Results) -> None:
         except NotMeasuredError as error:
             raise AssertionError(f"Cannot evaluate {gate.text!r}.\n  {error}") from None
     judgement = judge_by(results, gates, [(g.text, case) for g in gates for case in g.cases()])
-    guessing = (judgement.guessing.get(gate.task) for gate in gates)
+    tasks = {gate.task for gate in gates}
+    elsewhere = [why for task, why in judgement.guessing.items() if task not in tasks]
+    faults = (fault for fault in judgement.faults if fault not in elsewhere)
     messages = (verdict.message for verdict in judgement.verdicts.values())
-    if failures := dict.fromkeys(filter(None, [*guessing, *messages])):
+    if failures := dict.fromkeys(filter(None, [*faults, *messages])):
         raise AssertionError("\n".join(failures))
 
 

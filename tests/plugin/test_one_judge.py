@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from pytest_cvgl import (
     OptionError,
+    assert_recall_above,
     evaluate,
     judge,
     load_results,
@@ -22,6 +23,7 @@ from pytest_cvgl.cli import main
 from support import adapters
 from support.layouts import write_marked_manifest
 from support.mistakes import Mosaics
+from support.outcomes import full_run
 
 SUBSETS = "contrast-5,fog-5,pixelate-1"
 STATUSES = "PASSED  ", "FAILED  ", "NOT EVALUATED  ", "BROKEN  "
@@ -131,3 +133,12 @@ def test_a_baseline_of_the_first_release_still_gates(tmp_path):
             return super().encode_ground(batch[..., [0, 0, 0]])
 
     assert judge(evaluate(ColourBlind(), dataset, "snow", baseline=baseline)).outcome == "failed"
+
+
+def test_a_helper_fails_on_saved_results_that_record_a_fault(tmp_path):
+    results = full_run(clean=0.9, corrupted=0.8)
+    assert_recall_above(results, 0.5)
+    results.add_fault("A worker crashed.")
+    save_results(results, tmp_path)
+    with pytest.raises(AssertionError, match="A worker crashed"):
+        assert_recall_above(load_results(tmp_path), 0.5)
