@@ -15,7 +15,7 @@ from pytest_cvgl import Results, on_earth, save_results
 from pytest_cvgl.gates.assembly import assemble_gates
 from pytest_cvgl.gates.verdicts import verdict_on
 from pytest_cvgl.subsets import CLEAN, Subset
-from pytest_cvgl.tasks.outcomes import Truth, to_centimetres
+from pytest_cvgl.tasks.outcomes import Truth, to_hundredths
 
 QUERIES = SIZES["CVUSA"]
 
@@ -101,7 +101,7 @@ def saved_results(_: int) -> None:
     )
     errors: dict[tuple[str, Subset], dict[str, np.ndarray]] = {
         ("localization", subset): {
-            "error": to_centimetres(np.int64(rng.lognormal(8.3, 1, (count, 1)).clip(0, 6e4)))
+            "error": to_hundredths(np.int64(rng.lognormal(8.3, 1, (count, 1)).clip(0, 6e4)))
         }
         for subset in SUBSETS
     }

@@ -18,7 +18,7 @@ from pytest_cvgl.gates.early_stopping import next_clean_round, next_round
 from pytest_cvgl.gates.gate import Gate
 from pytest_cvgl.reports.published_recall import PUBLISHED_RECALL
 from pytest_cvgl.subsets import BENCHMARK, CLEAN
-from pytest_cvgl.tasks.outcomes import Truth, to_centimetres
+from pytest_cvgl.tasks.outcomes import Truth, to_hundredths
 
 SIZES = {"RobotCar": 5_089, "CVUSA": 8_884, "VIGOR": 52_605}
 SUBSETS = (CLEAN, *BENCHMARK)
@@ -77,7 +77,7 @@ def results_of_hits(hits: np.ndarray) -> Results:
 
 
 def results_of_errors(metres: np.ndarray) -> Results:
-    errors = to_centimetres((1000 * metres).astype(np.int32)).astype(np.int64)[..., None]
+    errors = to_hundredths((1000 * metres).astype(np.int32)).astype(np.int64)[..., None]
     return _results("localization", "error", errors, {"decoy_error": errors[0] + 9000})
 
 

@@ -18,6 +18,7 @@ from .evaluation.batches import Batch as Batch
 from .evaluation.evaluate import evaluate as evaluate
 from .gates.asserts import assert_error_below as assert_error_below
 from .gates.asserts import assert_localized_within as assert_localized_within
+from .gates.asserts import assert_meets as assert_meets
 from .gates.asserts import assert_no_regression as assert_no_regression
 from .gates.asserts import assert_rce_below as assert_rce_below
 from .gates.asserts import assert_recall_above as assert_recall_above
@@ -26,8 +27,10 @@ from .gates.judgement import judge as judge
 from .geometry import on_earth as on_earth
 from .model.adapter import LocalizationModel as LocalizationModel
 from .model.adapter import RetrievalModel as RetrievalModel
+from .model.meta import Intrinsics as Intrinsics
 from .model.meta import Meta as Meta
 from .model.meta import PairMeta as PairMeta
+from .model.pose import Pose as Pose
 from .results.file import load_results as load_results
 from .results.file import save_results as save_results
 from .results.table import Results as Results

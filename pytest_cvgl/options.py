@@ -38,6 +38,7 @@ OPTIONS = {
         Option("model_arg", "KEY=VALUE", "an argument for the adapter's constructor", True),
         Option("data_arg", "KEY=VALUE", "an argument for the dataset, as in cities=Chicago", True),
         Option("subsets", "LIST", "such as fog-3,noise, mixed or file.py:attr (default: the 80)"),
+        Option("tasks", "LIST", "retrieval, localization or end_to_end (default: the first two)"),
         Option("queries", "N", "score a seeded sample of N queries against the whole gallery"),
         Option("seed", "N", "the seed of the sample and of the corruptions (default: 0)"),
         Option("device", "DEVICE", "the torch device (default: cuda where there is one)"),
@@ -79,6 +80,7 @@ class Options:
     data_arguments: Mapping[str, Given] = field(default_factory=dict)
     model_arguments: Mapping[str, Given] = field(default_factory=dict)
     subsets: Any = None  # words or functions, as `corruptions.own.choose` takes them
+    tasks: str | Sequence[str] | None = None
     queries: int | None = None
     seed: int = 0
     device: str | None = None
@@ -114,7 +116,7 @@ class Options:
             if not (value.text.strip() or OPTIONS[name].repeatable):
                 raise OptionError(f"{OPTIONS[name].flag} is empty. Give it a value, or drop it.")
         fields: dict[str, Any] = {
-            **{name: last[name].text for name in last.keys() & {"device", "shard"}},
+            **{name: last[name].text for name in last.keys() & {"device", "shard", "tasks"}},
             **{name: last[name].path for name in last.keys() & {"report", "baseline"}},
             **{name: last[name].text == "True" for name in last.keys() & {"early_stop", "resume"}},
             **{

@@ -77,7 +77,12 @@ SELECTOR_HINT = (
     "a severity (severity-5), all, mixed or clean."
 )
 SCOPE_WORDS = ("mean", "selected", "each")
-_OTHER_WORDS = ("severity", "retrieval", "localization")  # that a gate may start with
+_OTHER_WORDS = (
+    "severity",
+    "retrieval",
+    "localization",
+    "end_to_end",
+)  # a gate may start with these
 
 
 def selectors(own: Iterable[str] = ()) -> dict[str, tuple[Subset, ...]]:

@@ -15,7 +15,7 @@ from joblib import cpu_count
 from tqdm import tqdm
 
 from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY
-from pytest_cvgl.datasets.export_manifest import Manifest, read_manifest
+from pytest_cvgl.datasets.export_manifest import PIXEL_ARGUMENTS, Manifest, read_manifest
 from pytest_cvgl.datasets.finder import FileFinder
 from pytest_cvgl.datasets.published import PublishedSet, file_names
 from pytest_cvgl.datasets.records import Dataset, Query
@@ -116,11 +116,11 @@ class _Job:
 
 
 def _clean_copy(query: Query) -> bytes:
-    """The file itself, or a PNG of its pixels if only a data argument makes it readable."""
+    """The file itself, or a PNG of its pixels if a data argument changes how it is read."""
     data = read_bytes(query.path)
-    if not query.decoding.arguments:
+    if not query.arguments:
         return data
-    pixels = decode_image(data, query.path, query.decoding)
+    pixels = query.read()
     with suppress(DataError):
         if np.array_equal(decode_image(data, query.path), pixels):
             return data
@@ -145,7 +145,7 @@ def _manifest_of(plan: Plan) -> Manifest:
         probe_pixels=probes["probe_pixels"],
         subsets=subsets,
         images=images,
-        data_arguments=dataset.queries[0].decoding.arguments,
+        data_arguments=dataset.queries[0].arguments,
         probe_sketches=probes["probe_sketches"],
         generated_as=dataset.generated_as,
     )
@@ -167,7 +167,7 @@ def _continued(ours: Manifest, folder: Path) -> Manifest:
         "seed": ours.seed == theirs.seed,
         "layout": ours.is_mixed == theirs.is_mixed,
         "dataset": _have_same_images(ours, theirs),
-        "bit_depth": ours.data_arguments.get("bit_depth") == theirs.data_arguments.get("bit_depth"),
+        **{a: ours.data_arguments.get(a) == theirs.data_arguments.get(a) for a in PIXEL_ARGUMENTS},
         "corruptions": source == theirs.pixel_source | {"own_corruptions": own[0] | own[1]},
         "corruptions' pixels": not own[1].keys() & changed,
     }

@@ -10,14 +10,14 @@ from tabulate import tabulate
 from pytest_cvgl.datasets import READERS
 from pytest_cvgl.errors import CvglError
 from pytest_cvgl.lookup import blaming, find, registered
-from pytest_cvgl.model.adapter import tasks_of
+from pytest_cvgl.model.adapter import roles_of
 from pytest_cvgl.subsets import CATEGORIES, EXTRA_CORRUPTIONS, check_own_name
 
 _WIDTH = 76
 
 
 def listing() -> Iterator[str]:
-    models = _rows("model", registered("model"), lambda _, found: ", ".join(tasks_of(found)))
+    models = _rows("model", registered("model"), lambda _, found: ", ".join(roles_of(found)))
     yield _section("Models, for --cvgl-model", models)
     datasets = _rows("dataset", READERS | registered("dataset"), lambda _, found: _summary(found))
     yield _section("Datasets, for --cvgl-data", datasets)

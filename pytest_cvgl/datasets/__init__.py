@@ -13,6 +13,7 @@ from pytest_cvgl.datasets.presence import Record, with_files_checked
 from pytest_cvgl.datasets.published import open_published
 from pytest_cvgl.datasets.ranges import with_decoding
 from pytest_cvgl.datasets.records import Dataset
+from pytest_cvgl.datasets.turning import with_unknown_heading
 from pytest_cvgl.errors import CvglError, DataError, OptionError, unknown_name
 from pytest_cvgl.images import Decoding
 from pytest_cvgl.lookup import blaming, find, registered
@@ -27,6 +28,8 @@ READERS = {
     "vigor-same": f"{__name__}.vigor:read_same_area",
     "vigor-cross": f"{__name__}.vigor:read_cross_area",
     "robotcar": f"{__name__}.robotcar:read",
+    "kitti-same": f"{__name__}.kitti:read_same_area",
+    "kitti-cross": f"{__name__}.kitti:read_cross_area",
     "csv": f"{__name__}.manifest:read",
 }
 _SUPPLIED = ("path", "split", "decoding")  # only a reader that opens images asks for `decoding`
@@ -41,8 +44,17 @@ class _CommonArguments:
     missing: Literal["fail", "skip"] = "fail"
     bit_depth: int | None = None
     damaged: Literal["fail", "read"] = "fail"
+    heading: Literal["known", "unknown"] | None = None
+    fov: float | None = None
 
     def __post_init__(self) -> None:
+        if self.fov is not None and not 0 < self.fov <= 360:
+            raise OptionError(f"fov={self.fov:g} is no field of view. Give degrees, up to 360.")
+        if self.fov and self.heading == "known":
+            raise OptionError(
+                "fov= crops a panorama after a random turn, so its heading is unknown. Drop "
+                "heading=known, or use the corruption limited_fov, which keeps the heading."
+            )
         if self.frost and self.corrupted:
             raise OptionError("corrupted= has its own frost, so frost= would be unused. Drop one.")
         if self.bit_depth not in (None, *range(1, 33)):
@@ -62,7 +74,7 @@ def open_dataset(
     """Read a dataset's index and check that every file is there.
 
     `args` are those of `--cvgl-data-arg`: the reader's own, and `frost`, `corrupted`, `missing`,
-    `bit_depth` and `damaged`.
+    `bit_depth`, `damaged`, `heading` and `fov`.
     """
     return open_with_arguments(name, path, split, args)
 
@@ -119,6 +131,8 @@ def _existing(name: str, path: str | Path | None) -> Path:
 
 
 def _finish(dataset: Dataset, choices: _CommonArguments) -> Dataset:
+    if choices.heading == "unknown" or choices.fov:
+        dataset = with_unknown_heading(dataset, choices.fov or 360)
     dataset = with_files_checked(dataset, skip_missing=choices.missing == "skip")
     dataset = with_decoding(dataset, choices.decoding)
     frost, corrupted = choices.frost, choices.corrupted

@@ -51,7 +51,7 @@ def _read(
         point, nearby = (east, north, 0.0), tuple(ids[other] for other in near)
         gallery.append(Tile(name, aerial / f"{name}_satView_polish.jpg", point))
         queries.append(Query(name, ground / f"{name}_grdView.jpg", name, point, nearby=nearby))
-    return Dataset(queries, gallery, official_queries=official)
+    return Dataset(queries, gallery, official_queries=official, north_in_the_middle=True)
 
 
 def _read_mat(mat: Path, struct: str, field: str) -> tuple[list[str], np.ndarray]:

@@ -45,7 +45,9 @@ def read(path: Path, split: str) -> Dataset:
         queries.append(
             Query(ground.stem, folders[ground.parent] / ground.name, aerial.stem, camera_point)
         )
-    return Dataset(queries, list(gallery.values()), official_queries=official)
+    return Dataset(
+        queries, list(gallery.values()), official_queries=official, north_in_the_middle=True
+    )
 
 
 def _cells(line: str) -> list[str]:

@@ -11,6 +11,7 @@ from pytest_cvgl.storage import write_whole
 
 FILE = "cvgl-export.json"
 FORMAT = 1
+PIXEL_ARGUMENTS = ("bit_depth", "heading", "fov")  # the data arguments that change the images
 _LATER_FIELDS = ("data_arguments", "probe_sketches", "generated_as")
 
 
@@ -23,7 +24,7 @@ class Manifest:
     subsets: list[str]  # that were begun; a reader looks for each file that it needs
     # By query: its `file`, the clean one's `source_bytes`, and in a mixed set its `subset`.
     images: dict[str, dict[str, Any]]
-    data_arguments: dict[str, str] = field(default_factory=dict)  # `bit_depth` and `damaged`
+    data_arguments: dict[str, str] = field(default_factory=dict)  # see `Query.arguments`
     probe_sketches: dict[str, Any] = field(default_factory=dict)
     generated_as: str = ""
 

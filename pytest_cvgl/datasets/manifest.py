@@ -6,6 +6,7 @@ import math
 import posixpath
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -15,9 +16,10 @@ from pytest_cvgl.datasets.index_files import locate, read_text
 from pytest_cvgl.datasets.records import Dataset, Position, Query, Tile
 from pytest_cvgl.errors import DataError
 from pytest_cvgl.geometry import Point, on_earth
+from pytest_cvgl.model.meta import Intrinsics
 
 COLUMNS = (
-    *("ground", "aerial", "x", "y", "metres_per_pixel", "group", "split"),
+    *("ground", "aerial", "x", "y", "metres_per_pixel", "heading", "group", "split"),
     *("latitude", "longitude", "aerial_latitude", "aerial_longitude"),
 )
 SPELLINGS = {
@@ -36,6 +38,8 @@ TOGETHER = {
     "aerial_latitude": ("aerial_longitude", "latitude"),
     "aerial_longitude": ("aerial_latitude",),
 }
+_FULL_TURN_IN_RADIANS = 6.3
+_FEWEST_HEADINGS = 8  # distinct ones, before their range says anything about their unit
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class _Row:
                 f"{column} is {text}, which could mean thousands. Leave them unmarked."
             )
         try:
-            value = float(text.replace(",", ".").replace("−", "-"))
+            value = float(text.replace(",", ".").replace("−", "-").removesuffix("°"))
         except ValueError:
             value = math.nan
         if not math.isfinite(value):
@@ -96,8 +100,9 @@ def read(path: Path, split: str) -> Dataset:
         first = gallery.setdefault(tile.id, tile)
         if (first.point, first.metres_per_pixel) != (tile.point, tile.metres_per_pixel):
             raise row.error(f"{tile.id} has another scale or centre on an earlier line.")
-    queries = [_query(row) for row in rows if not row.is_distractor]
+    queries = _told_apart([_query(row) for row in rows if not row.is_distractor])
     _check_groups(path, queries)
+    _check_headings(path, queries)
     positions = [position for query in queries for position in query.positions]
     if positions and all(max(abs(at.x), abs(at.y)) <= 1 for at in positions):
         raise DataError(f"{path}: x and y look like fractions. Give pixels from the top left.")
@@ -127,6 +132,21 @@ def _rows_of_split(path: Path, rows: list[_Row], split: str) -> list[_Row]:
     return [row for row in rows if row.cells.get("split", "").lower() in ("", split)]
 
 
+def _told_apart(queries: list[Query]) -> list[Query]:
+    """A photograph that is asked about in several tiles has a query for each."""
+    uses = Counter(query.id for query in queries)
+    return [q._replace(id=f"{q.id} in {q.tile}") if uses[q.id] > 1 else q for q in queries]
+
+
+def _check_headings(path: Path, queries: list[Query]) -> None:
+    headings = [query.heading for query in queries if query.heading is not None]
+    if len(set(headings)) >= _FEWEST_HEADINGS and max(map(abs, headings)) <= _FULL_TURN_IN_RADIANS:
+        raise DataError(
+            f"{path}: the headings look like radians. Give degrees clockwise from the tile's up; "
+            "if they are degrees already, add 360 to one of them."
+        )
+
+
 def _check_groups(path: Path, queries: list[Query]) -> None:
     """A gate on Leeds would silently leave out the rows of leeds."""
     spellings: dict[str, str] = {}
@@ -153,6 +173,10 @@ def _query(row: _Row) -> Query:
         unicodedata.normalize("NFC", row.text("group")) if "group" in row.cells else None,
         (Position(tile, row.number("x"), row.number("y")),) if "x" in row.cells else (),
         extra={name: value for name, value in row.cells.items() if name and name not in COLUMNS},
+        heading=row.number("heading") if "heading" in row.cells else None,
+        intrinsics=Intrinsics(*map(row.number, Intrinsics._fields))
+        if all(map(row.cells.get, Intrinsics._fields))
+        else None,
     )
 
 

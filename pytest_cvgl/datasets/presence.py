@@ -23,8 +23,10 @@ def with_files_checked(dataset: Dataset, skip_missing: bool) -> Dataset:
         kept = []
         for record in records:
             path = finder.find(record.path)
-            if path is None:
-                missing.append(record.path)
+            needs: tuple[Path, ...] = record.needs if isinstance(record, Tile) else ()
+            absent = [other for other in needs if not finder.find(other)]
+            if path is None or absent:
+                missing.append(absent[0] if absent else record.path)
             else:
                 kept.append(record if path is record.path else record._replace(path=path))
         return kept
@@ -54,6 +56,8 @@ def _without_absent_tiles(queries: Iterable[Query], tiles: set[str]) -> list[Que
 
 
 def _check_ids(dataset: Dataset) -> None:
+    if not dataset.has_headings and any(query.heading is not None for query in dataset.queries):
+        raise DataError(f"Only some queries of {dataset.name} have a heading. Give all, or none.")
     if not dataset.queries:
         raise DataError(f"The index of {dataset.name} lists no ground image. Restore the file.")
     for kind, records in (("ground image", dataset.queries), ("tile", dataset.gallery)):

@@ -1,5 +1,6 @@
 """Corrupted sets on disk, the authors' or exported ones, read in place of generating them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -7,13 +8,14 @@ from os.path import commonpath
 from pathlib import Path
 from typing import Protocol
 
-from pytest_cvgl.datasets.export_manifest import Manifest, read_manifest
+from pytest_cvgl.datasets.export_manifest import PIXEL_ARGUMENTS, Manifest, read_manifest
 from pytest_cvgl.datasets.finder import FileFinder, missing_files, spread
 from pytest_cvgl.datasets.index_files import not_found
 from pytest_cvgl.datasets.likeness import Original, check_file
 from pytest_cvgl.errors import DataError
 from pytest_cvgl.images import Decoding, Image, read_image
 from pytest_cvgl.images.reading import may_be_deep
+from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import CATEGORIES, CLEAN, MIXED, Subset, abbreviate
 
 _CATEGORY = {name: category for category, names in CATEGORIES.items() for name in names}
@@ -29,6 +31,9 @@ class CleanFile(Protocol):
     def path(self) -> Path: ...
     @property
     def decoding(self) -> Decoding: ...
+    @property
+    def arguments(self) -> dict[str, str]: ...
+    def read(self) -> Image: ...
 
 
 @dataclass(frozen=True)
@@ -87,14 +92,17 @@ class PublishedSet:
     def check_samples(self, wanted: Sequence[tuple[Subset, Sequence[CleanFile]]]) -> None:
         """Refuse a subset if most of a sample is clean. One draw alone may change very little."""
 
+        by_id: dict[str, CleanFile] = {}
+
         @lru_cache(_FILES_SAMPLED)  # most subsets draw the same queries
-        def original(path: Path, decoding: Decoding) -> Original:
-            return Original(read_image(path, decoding))
+        def original(query_id: str) -> Original:
+            return Original(by_id[query_id].read())
 
         for subset, queries in wanted:
             sample, copies = spread(queries, _FILES_SAMPLED), []
             for query in sample:
-                path, clean = self.file(query, subset), original(query.path, query.decoding)
+                by_id[query.id] = query
+                path, clean = self.file(query, subset), original(query.id)
                 if clean.is_copied_in(path, query.decoding, subset):
                     copies.append(path.name)
             if len(copies) > len(sample) / 2:
@@ -105,14 +113,17 @@ class PublishedSet:
 
 
 def file_names(queries: Sequence[CleanFile]) -> dict[str, str]:
-    """The clean files' own names, with as many of their folders as tell them apart."""
+    """The clean files' own names. Where two are alike, all keep their folders too.
+
+    Queries that share a photograph are corrupted apart, so each adds a hash of its id.
+    """
     names = {query.id: query.path.name for query in queries}
     if len({name.casefold() for name in names.values()}) < len(queries):
         paths = {query.id: query.path.resolve() for query in queries}
-        if len(set(paths.values())) < len(queries):
-            raise DataError("A corrupted set has one file for each query, but these share images.")
-        common = commonpath(list(paths.values()))
-        names = {key: path.relative_to(common).as_posix() for key, path in paths.items()}
+        common, uses = commonpath([path.parent for path in paths.values()]), Counter(paths.values())
+        for key, path in paths.items():
+            own = path.with_stem(f"{path.stem}-{digest(key)[:8]}") if uses[path] > 1 else path
+            names[key] = own.relative_to(common).as_posix()
     return names
 
 
@@ -124,6 +135,11 @@ def open_published(
         root /= root.name
     if manifest := read_manifest(root):
         return _exported(root, queries, manifest, generated_as)
+    if "heading" in queries[0].arguments:
+        raise DataError(
+            f"{root} was corrupted without heading=unknown or fov=, which come before a "
+            "corruption. Drop corrupted=, or write a set with cvgl export and those arguments."
+        )
     if any(root.glob("severity-[1-5]")):
         return PublishedSet(root, False, names)
     finder = FileFinder()
@@ -156,13 +172,15 @@ def _exported(
 
 def _check_decoding(root: Path, queries: Sequence[CleanFile], manifest: Manifest) -> None:
     """The clean images must be read as the export read them, or the scores would not compare."""
-    theirs, ours = manifest.data_arguments, queries[0].decoding.arguments
+    theirs, ours = manifest.data_arguments, queries[0].arguments
     if "damaged" in theirs and "damaged" not in ours:
         raise DataError(
             f"{root} was exported with damaged=read. Give that data argument here too, so that "
             "the results record it."
         )
-    depth = theirs.get("bit_depth")
-    if depth != ours.get("bit_depth") and any(may_be_deep(query.path) for query in queries):
-        how = f"with bit_depth={depth}" if depth else "without bit_depth="
-        raise DataError(f"{root} was exported {how}. Score it in the same way, or export again.")
+    for name in PIXEL_ARGUMENTS:
+        if theirs.get(name) != ours.get(name) and (
+            name != "bit_depth" or any(may_be_deep(query.path) for query in queries)
+        ):
+            how = f"with {name}={theirs[name]}" if name in theirs else f"without {name}="
+            raise DataError(f"{root} was exported {how}. Score it that way too, or export again.")

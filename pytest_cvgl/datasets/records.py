@@ -6,9 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_cvgl.datasets.framing import Framing
 from pytest_cvgl.datasets.published import PublishedSet
+from pytest_cvgl.errors import DataError
 from pytest_cvgl.geometry import Point
 from pytest_cvgl.images import Decoding, Image, read_image
+from pytest_cvgl.model.meta import Intrinsics
 
 
 class Tile(NamedTuple):
@@ -20,10 +23,22 @@ class Tile(NamedTuple):
     metres_per_pixel: float | None = None
     size: tuple[int, int] | None = None  # the width and height that positions in it assume
     cut: Callable[[], Image] | None = None  # makes its pixels, where `path` is a larger map
+    needs: tuple[Path, ...] = ()  # any further files that `cut` reads
     decoding: Decoding = Decoding()  # set by `open_dataset`
 
     def read(self) -> Image:
         return self.cut() if self.cut else read_image(self.path, self.decoding)
+
+    def extent(self, size: Sequence[int]) -> tuple[float, float]:
+        """Its width and height in metres, given the size in pixels that its file has."""
+        if self.size not in (None, tuple(size)):
+            raise DataError(
+                f"{self.path} is {size[0]}×{size[1]}, but its labels and scale are for "
+                f"{'×'.join(map(str, self.size or ()))}. Use the tiles as they were downloaded."
+            )
+        if self.metres_per_pixel is None:
+            raise DataError(f"{self.path} has no metres per pixel, which localization needs.")
+        return size[0] * self.metres_per_pixel, size[1] * self.metres_per_pixel
 
 
 class Position(NamedTuple):
@@ -46,10 +61,21 @@ class Query(NamedTuple):
     overlapping: tuple[str, ...] = ()  # other tiles that cover it, for `hit_rate`
     nearby: tuple[str, ...] = ()  # tiles that `near_recall@K` accepts
     extra: Mapping[str, str] = {}
-    decoding: Decoding = Decoding()  # set by `open_dataset`
+    heading: float | None = None  # of its middle column, in degrees clockwise from the tile's up
+    intrinsics: Intrinsics | None = None
+    # `open_dataset` sets these two.
+    decoding: Decoding = Decoding()
+    framing: Framing | None = None
 
     def read(self) -> Image:
-        return read_image(self.path, self.decoding)
+        """The clean image, as the model gets it."""
+        image = read_image(self.path, self.decoding)
+        return self.framing.apply(image) if self.framing else image
+
+    @property
+    def arguments(self) -> dict[str, str]:
+        """The data arguments that decide what `read` makes of the file."""
+        return self.decoding.arguments | (self.framing.arguments if self.framing else {})
 
 
 @dataclass(frozen=True)
@@ -69,6 +95,10 @@ class Dataset:
     synthetic: bool = False
     # Generated files differ a little between processors, so this recipe identifies them instead.
     generated_as: str = ""
+    heading_range: float | None = None  # degrees to either side, if a prior limits the headings
+    has_panoramas: bool = True  # or may have, so that `heading=unknown` can turn them
+    north_in_the_middle: bool = False  # of every panorama, with north at the top of every tile
+    test_turns: Callable[[], Sequence[float]] | None = None  # if its protocol fixes those angles
 
     name: str = "custom"
     split: str = "test"
@@ -79,6 +109,10 @@ class Dataset:
     @cached_property
     def tile_index(self) -> dict[str, int]:
         return {tile.id: index for index, tile in enumerate(self.gallery)}
+
+    @cached_property
+    def has_headings(self) -> bool:
+        return all(query.heading is not None for query in self.queries)
 
     def tile(self, tile_id: str) -> Tile:
         return self.gallery[self.tile_index[tile_id]]

@@ -10,7 +10,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from pytest_cvgl.datasets.index_files import for_split, locate, parse_lines
+from pytest_cvgl.datasets.index_files import first_existing, for_split, locate, parse_lines
 from pytest_cvgl.datasets.records import Dataset, Position, Query, Tile
 from pytest_cvgl.errors import DataError
 from pytest_cvgl.images import Decoding, Image, read_bytes
@@ -46,18 +46,24 @@ def read(
     frames = [
         frame for name in index_names for frame in parse_lines(split_file(name), _parse, expected)
     ]
-    turns = _headings(split_file(yaw_name), len(frames)) if up == "heading" else [0.0] * len(frames)
+    # Positions in north-up patches can be scored without the headings.
+    has_yaws = up == "heading" or first_existing(path, [f"Oxford_split/{yaw_name}", yaw_name])
+    headings = _headings(split_file(yaw_name), len(frames)) if has_yaws else [None] * len(frames)
     city_map = CityMap(locate(path, ["satellite_map_new.png"], ADVICE), decoding)
 
     queries, patches = [], []
-    for (name, column, row), turn in zip(frames, turns, strict=True):
+    for (name, column, row), heading in zip(frames, headings, strict=True):
+        # A patch that is turned heading-up gives the heading away, so none is scored.
+        turn, asked = (heading or 0, None) if up == "heading" else (0, heading)
         left, top = (GRID * ((at - GRID // 2) // GRID) for at in (column, row))
         x, y = _turned(column - left, row - top, turn)
         cut = partial(city_map.patch, left, top, turn)
         patches.append(Tile(name, city_map.path, metres_per_pixel=METRES_PER_PIXEL, cut=cut))
         traversal, positions = name.partition("/")[0], (Position(name, x, y),)
-        queries.append(Query(name, path / name, name, group=traversal, positions=positions))
-    return Dataset(queries, patches, ("localization",), {"up": up}, official)
+        queries.append(
+            Query(name, path / name, name, group=traversal, positions=positions, heading=asked)
+        )
+    return Dataset(queries, patches, ("localization",), {"up": up}, official, has_panoramas=False)
 
 
 def _parse(line: str) -> tuple[str, int, int]:
@@ -83,7 +89,7 @@ def _headings(path: Path, count: int) -> Sequence[float]:
             f"{path} has {len(yaw):,} headings for {count:,} lines, and matches them by order. "
             "Restore the split files; missing=skip leaves out absent images."
         )
-    return [math.degrees(angle) - 90 for angle in yaw.tolist()]
+    return [(math.degrees(angle) - 90) % 360 for angle in yaw.tolist()]
 
 
 def _turned(x: float, y: float, degrees: float) -> tuple[float, float]:

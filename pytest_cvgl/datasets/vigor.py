@@ -7,7 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from pytest_cvgl.datasets.index_files import for_split, locate, not_found, parse_lines
+import numpy as np
+
+from pytest_cvgl.datasets.index_files import (
+    first_existing,
+    for_split,
+    locate,
+    not_found,
+    parse_lines,
+)
 from pytest_cvgl.datasets.records import Dataset, Position, Query, Tile
 from pytest_cvgl.errors import DataError, OptionError, unknown_name
 from pytest_cvgl.geometry import Point, on_earth
@@ -61,24 +69,48 @@ def _read(
     chosen = [city for city in official if city in cities or not cities]
     folder, labels = _choose_labels(path, labels)
 
+    label_files = {
+        name: [f"{folder}/{name}/{label_file}{end}.txt" for end in ("__corrected", "")]
+        for name in official
+    }
+
     queries: list[Query] = []
     gallery: list[Tile] = []
     for name in chosen:
         city = _City(path, name, labels, positions=1 if pairs == "positives" else 4)
         tile_lists = [f"{place}/{name}/satellite_list.txt" for place in (folder, "splits")]
-        label_files = [f"{folder}/{name}/{label_file}{end}.txt" for end in ("__corrected", "")]
-        labelled = locate(path, label_files, ADVICE)
+        labelled = locate(path, label_files[name], ADVICE)
         if labelled.stem.endswith("__corrected") and labels == "original":
             raise DataError(f"{labelled} holds corrected labels. Move it to splits__corrected/.")
         gallery += city.tiles(locate(path, tile_lists, ADVICE))
         queries += city.queries(labelled)
     protocol = {"labels": labels, "cities": ",".join(chosen), "pairs": pairs}
-    tasks = "retrieval", "localization"
-    return Dataset(queries, gallery, tasks, protocol, sum(official[city] for city in chosen))
+    present = {name: first_existing(path, files) for name, files in label_files.items()}
+    return Dataset(
+        queries,
+        gallery,
+        ("retrieval", "localization"),
+        protocol,
+        sum(official[city] for city in chosen),
+        north_in_the_middle=True,
+        test_turns=partial(_ccvpes_turns, present, official, chosen),
+    )
 
 
 read_same_area = partial(_read, SAME_AREA)
 read_cross_area = partial(_read, CROSS_AREA)
+
+
+def _ccvpes_turns(
+    label_files: dict[str, Path | None], official: dict[str, int], chosen: Sequence[str]
+) -> list[float]:
+    """CCVPE's fixed rotations, which go by a panorama's line in the whole split."""
+    counts = [
+        len(list(parse_lines(file, str, "labels"))) if file else official[city]
+        for city, file in label_files.items()
+    ]
+    turns = 360 * np.random.RandomState(0).uniform(size=sum(counts))
+    return list(turns[np.repeat([city in chosen for city in label_files], counts)].tolist())
 
 
 def _choose_labels(root: Path, wanted: Labels | None) -> tuple[str, Labels]:

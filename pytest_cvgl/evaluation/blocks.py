@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from pytest_cvgl.errors import CvglError, ResourceError
 from pytest_cvgl.evaluation.plan import Plan, chunks
+from pytest_cvgl.evaluation.retrieved import RetrievedTiles
 from pytest_cvgl.model.calls import CheckedModel, Encoded
 from pytest_cvgl.pipeline.loader import Loose, Request
 from pytest_cvgl.pipeline.loaders import Batches
@@ -14,7 +15,7 @@ from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import CLEAN, SEVERITIES, Subset
 from pytest_cvgl.tasks import TASKS
 from pytest_cvgl.tasks.ranking import Gallery
-from pytest_cvgl.tasks.task import Answers
+from pytest_cvgl.tasks.task import Answers, Question
 
 _BYTES_IN_A_REQUEST = 2**29  # about three requests are in memory at a time
 _MOST_CORRUPTIONS = 4
@@ -79,8 +80,14 @@ class BlockScorer:
     """
 
     def __init__(
-        self, plan: Plan, model: CheckedModel, gallery: Gallery | None, unit: Unit
+        self,
+        plan: Plan,
+        model: CheckedModel,
+        gallery: Gallery | None,
+        unit: Unit,
+        retrieved: RetrievedTiles,
     ) -> None:
+        self._retrieved = retrieved
         self._model, self.unit, self._tasks = model, unit, [TASKS[name] for name in plan.tasks]
         queries = plan.order[unit.block.start : unit.block.stop]
         self._answers = {
@@ -88,6 +95,7 @@ class BlockScorer:
             for subset in unit.subsets
         }
         self._tiles: list[Encoded] = []  # of the current batch
+        self._localizes = "localization" in plan.roles
         self._last_step: Step | None = None
         self.errors: dict[Subset, CvglError] = {}
 
@@ -121,11 +129,12 @@ class BlockScorer:
         return part
 
     def _answer(self, answers: Answers, ground: Encoded, is_decoy: bool) -> None:
-        ground = ground.kept() if self._tiles else ground  # it must outlast several calls
+        ground = ground.kept() if self._localizes else ground  # it must outlast several calls
+        question = Question(ground, self._tiles, self._retrieved.encoded)
         for task in self._tasks:
             if task.answers_in_tiles or not is_decoy:
                 by_task = answers.to_decoys if is_decoy else answers.to_queries
-                by_task[task.name].append(task.answer(self._model, ground, self._tiles))
+                by_task[task.name].append(task.answer(self._model, question, answers))
         if not is_decoy:
             answers.metas += ground.metas
             answers.tile_metas += zip(*(tile.metas for tile in self._tiles), strict=True)

@@ -1,7 +1,7 @@
 """Scoring from Python, without pytest."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from operator import index
 from pathlib import Path
@@ -26,6 +26,7 @@ def evaluate(
     dataset: Dataset,
     subsets: Choice | None = None,
     *,
+    tasks: str | Sequence[str] | None = None,
     queries: int | None = None,
     seed: int = 0,
     device: str | torch.device | None = None,
@@ -49,6 +50,7 @@ def evaluate(
         raise OptionError(f"evaluate takes what open_dataset returns, not {dataset!r}.")
     options = Options(
         subsets=subsets,
+        tasks=tasks,
         queries=queries,
         seed=index(seed),  # a NumPy integer could not be saved with the results
         device=None if device is None else str(device),

@@ -25,13 +25,14 @@ from pytest_cvgl.evaluation.store import Store, Team
 from pytest_cvgl.gates.assembly import assemble_gates
 from pytest_cvgl.gates.baseline import aligned_baseline, check_same_benchmark, record_of_baseline
 from pytest_cvgl.gates.early_stopping import next_clean_round, next_round
-from pytest_cvgl.gates.gate import Gate
-from pytest_cvgl.model.adapter import tasks_of
+from pytest_cvgl.gates.gate import Gate, checked
+from pytest_cvgl.model.adapter import roles_of
 from pytest_cvgl.model.calls import CheckedModel
 from pytest_cvgl.model.choice import ModelChoice
 from pytest_cvgl.model.generators import Generators
 from pytest_cvgl.options import Options
 from pytest_cvgl.results.parts import merge
+from pytest_cvgl.results.provenance import Provenance
 from pytest_cvgl.results.table import Record, Results
 from pytest_cvgl.shortages import naming_shortages
 from pytest_cvgl.storage import digest
@@ -74,7 +75,7 @@ class Evaluation:
         self.choice, self.options, self._progress = choice, options, progress
         self.team = Team()
         parse_device(options.device)
-        self.plan = make_plan(dataset, options, tasks_of(choice.adapter))
+        self.plan = make_plan(dataset, options, roles_of(choice.adapter))
         results = self.results = blank_results(self.plan, choice)
         results.baseline = baseline and aligned_baseline(baseline, results)
         results.record = Record(given_gates=list(options.gates)) | record_of_baseline(baseline)
@@ -199,7 +200,9 @@ class Evaluation:
         )
         keep.callback(started.loaders.close)
         keep.enter_context(idle_threads_asleep(self.device))
-        provenance["draws_random_numbers"] = started.draws
+        self.results.learn(Provenance(draws_random_numbers=started.draws, pose=model.pose_fields))
+        self._check_baseline()
+        self._check_gates()
         self._notes += filter(None, [started.note])
 
         job = digest(Path.cwd(), self.choice.name, self.options.shard)
@@ -218,6 +221,14 @@ class Evaluation:
     def _check_baseline(self) -> None:
         if self.results.baseline:
             check_same_benchmark(self.results.baseline, self.results)
+
+    def _check_gates(self) -> None:
+        """Refuse a gate on a heading or a confidence that the model has turned out to lack."""
+        for gate in self.gates:
+            try:
+                checked(gate, self.results)
+            except OptionError as error:
+                raise OptionError(f"In the gate {gate.text!r}:\n  {error}") from None
 
     @contextmanager
     def _recording_faults(self) -> Iterator[None]:

@@ -27,7 +27,7 @@ def examples(plan: Plan, results: Results) -> Iterator[Example]:
             continue
         query = plan.order[position]
         outcomes = results.outcomes[task, subset]
-        tile_id = query.tile if task == "retrieval" else query.positions[0].tile
+        tile_id = query.positions[0].tile if task == "localization" else query.tile
         tile = plan.dataset.tile(tile_id).read()
         if task == "retrieval":
             outcome = f"the true tile fell to rank {outcomes['rank'][position] + 1:,}"
@@ -37,11 +37,11 @@ def examples(plan: Plan, results: Results) -> Iterator[Example]:
             }
         else:
             outcome = f"the error grew to {outcomes['error'][position, 0] / 1000:,.1f} m"
-            predicted = outcomes["points"][position, 0] / 1000 * tile.shape[1::-1]
-            tiles = {
-                "True position": _marked(tile, np.array(query.positions[0][1:]), _TRUE),
-                "Predicted": _marked(tile, predicted, _PREDICTED),
-            }
+            used = _retrieved(plan, query, outcomes["top"][position]) if "top" in outcomes else tile
+            predicted = outcomes["points"][position, 0] / 1000 * used.shape[1::-1]
+            for _, *camera in query.positions[:1]:
+                tile = _marked(tile, np.array(camera), _TRUE)
+            tiles = {"True position": tile, "Predicted": _marked(used, predicted, _PREDICTED)}
         views = {
             "Clean": plan.picture(position, CLEAN).pixels,
             str(subset): plan.picture(position, subset).pixels,

@@ -10,11 +10,12 @@ import numpy as np
 from pytest_cvgl.corruptions.own import OwnCorruption, choose
 from pytest_cvgl.datasets import open_with_arguments
 from pytest_cvgl.datasets.records import Dataset, Query
-from pytest_cvgl.errors import OptionError
+from pytest_cvgl.errors import OptionError, unknown_name
 from pytest_cvgl.options import DEFAULT_BATCH_SIZE, Options
 from pytest_cvgl.pipeline.pixels import Picture, Recipe, Source
 from pytest_cvgl.storage import digest
-from pytest_cvgl.subsets import BENCHMARK, CLEAN, MIXED, Subset, in_order
+from pytest_cvgl.subsets import BENCHMARK, CLEAN, MIXED, Subset, in_order, split_list
+from pytest_cvgl.tasks import TASKS
 from pytest_cvgl.tasks.outcomes import Column
 
 BLOCK = 64
@@ -57,6 +58,11 @@ class Plan:
     @cached_property
     def queries(self) -> list[Query]:
         return self.order[: self.sample]
+
+    @property
+    def roles(self) -> set[str]:
+        """Those of the adapter that the tasks call on."""
+        return {role for task in self.tasks for role in TASKS[task].roles}
 
     @cached_property
     def block_size(self) -> int:
@@ -118,23 +124,45 @@ def dataset_of(options: Options, split: str = "test") -> Dataset:
     return open_with_arguments(options.data, options.data_path, split, arguments)
 
 
-def make_plan(dataset: Dataset, options: Options, model_tasks: Sequence[str] = ()) -> Plan:
-    """Plan a run of a model with these tasks, or plan only the pixels if there are none."""
+def make_plan(dataset: Dataset, options: Options, roles: Sequence[str] = ()) -> Plan:
+    """Plan a run of a model with these roles, or plan only the pixels if there are none."""
     published = dataset.published
     default: Sequence[Subset] = (MIXED,) if published and published.is_mixed else BENCHMARK
     stored = published.own_corruptions if published else ()
     chosen, own = (default, {}) if options.subsets is None else choose(options.subsets, stored)
-    tasks = tuple(task for task in model_tasks if task in dataset.tasks)
-    if model_tasks and not tasks:
-        raise OptionError(
-            f"The model does {model_tasks[0]}, but {dataset.name} has the truth for "
-            f"{dataset.tasks[0]} only. Choose a model and a dataset with a task in common."
-        )
-    unscored = tuple(task for task in model_tasks if task not in tasks)
+    tasks, unscored = _tasks_of_run(dataset, options.tasks, roles)
     sample = options.queries, options.seed, options.batch_size
     plan = Plan(dataset, in_order([CLEAN, *chosen]), *sample, tasks, unscored, own)
     _check_published_files(plan)
     return plan
+
+
+def _tasks_of_run(
+    dataset: Dataset, named: str | Sequence[str] | None, roles: Sequence[str]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The tasks to score, and the model's roles that the dataset leaves unscored."""
+    if not roles:
+        return (), ()
+    if named is None:
+        tasks = tuple(role for role in roles if role in dataset.tasks)
+        if not tasks:
+            raise OptionError(
+                f"The model does {roles[0]}, but {dataset.name} has the truth for "
+                f"{dataset.tasks[0]} only. Choose a model and a dataset with a task in common."
+            )
+        return tasks, tuple(role for role in roles if role not in tasks)
+    names = split_list(named) if isinstance(named, str) else named
+    for name in names or [""]:
+        if name not in TASKS:
+            raise unknown_name("task", name, TASKS)
+        if absent := [role for role in TASKS[name].roles if role not in roles]:
+            raise OptionError(
+                f"The task {name} needs a model that does {absent[0]}. Derive the adapter from "
+                f"pytest_cvgl.{absent[0].capitalize()}Model too, or choose another task."
+            )
+        if lack := TASKS[name].lack_of_truth(dataset):
+            raise OptionError(f"{dataset.name} cannot score {name}: {lack}.")
+    return tuple(task for task in TASKS if task in names), ()
 
 
 def _check_published_files(plan: Plan) -> None:

@@ -30,6 +30,7 @@ def blank_results(plan: Plan, choice: ModelChoice | None = None) -> Results:
     provenance = Provenance(
         model=choice.name if choice else "",
         model_arguments=dict(choice.texts) if choice else {},
+        tasks=list(plan.tasks),
         unscored_tasks=list(plan.unscored_tasks),
         dataset=dataset.name,
         split=dataset.split,

@@ -12,6 +12,7 @@ from pytest_cvgl.evaluation.blocks import BlockScorer, Step, Unit, requests_of, 
 from pytest_cvgl.evaluation.gallery import GalleryEncoder
 from pytest_cvgl.evaluation.plan import Plan
 from pytest_cvgl.evaluation.progress import Meter, Pace, Progress
+from pytest_cvgl.evaluation.retrieved import RetrievedTiles
 from pytest_cvgl.evaluation.starting import Started
 from pytest_cvgl.evaluation.store import Store
 from pytest_cvgl.model.batches import Stacked
@@ -44,6 +45,7 @@ class Scorer:
         self.store, self.pace = store, Pace()
         self.errors: dict[Subset, CvglError] = {}  # those met in this process, with their causes
         self.gallery: Gallery | None = None
+        self._retrieved = RetrievedTiles(model, started.loaders, plan.batch_size)
         self.saved: dict[tuple[Subset, int], Part] = {}  # by the position at which each starts
         for part in store.earlier_parts():
             for subset in part.scored:
@@ -135,7 +137,7 @@ class Scorer:
         start, waited = time.perf_counter(), self._loaders.waited
         backlog = Backlog[tuple[Unit, Part]](self._model.reading_stream)
         for unit, steps in groupby(self._loaders.load(requests(), then), lambda pair: pair[0][0]):
-            scorer = BlockScorer(self._plan, self._model, self.gallery, unit)
+            scorer = BlockScorer(self._plan, self._model, self.gallery, unit, self._retrieved)
             scorer.errors = {s: self.errors[s] for s in unit.subsets if s in self.errors}
             for (_, step), batches in steps:
                 scorer.take(step, batches)

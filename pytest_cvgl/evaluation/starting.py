@@ -76,7 +76,7 @@ def _checked(plan: Plan, model: CheckedModel, count: int) -> Started:
 
 def _self_check(plan: Plan, model: CheckedModel) -> SelfCheck:
     tiles = min(len(plan.dataset.gallery), TILES_IN_A_SLICE)
-    return SelfCheck(model, plan.tasks, plan.batch_size, tiles)
+    return SelfCheck(model, plan.roles, plan.batch_size, tiles)
 
 
 def _queries(plan: Plan, group: int) -> list[int]:

@@ -25,7 +25,7 @@ def assemble_gates(texts: Iterable[str], results: Results, baseline: Results | N
         gates += [
             gate
             for task in results.tasks
-            for metric in TASKS[task].compared
+            for metric in compared_by_default(baseline, task)
             for gate in default_gates(results, baseline, task, metric, gates)
         ]
     return with_shared_risks(gates)
@@ -38,6 +38,10 @@ def with_shared_risks(gates: Sequence[Gate]) -> list[Gate]:
         replace(gate, significance=SIGNIFICANCE / max(comparisons, 1), risk=EARLY_STOP_RISK / cases)
         for gate in gates
     ]
+
+
+def compared_by_default(baseline: Results, task: str) -> list[Metric]:
+    return [metric for metric in TASKS[task].compared if metric.source in baseline.sources[task]]
 
 
 def default_tolerance(metric: Metric) -> Fraction:

@@ -13,14 +13,13 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from pytest_cvgl.errors import NotMeasuredError, OptionError
-from pytest_cvgl.gates.assembly import default_tolerance, with_shared_risks
+from pytest_cvgl.gates.assembly import compared_by_default, default_tolerance, with_shared_risks
 from pytest_cvgl.gates.baseline import aligned_baseline, as_baseline
-from pytest_cvgl.gates.gate import Gate, checked, parse_scope
+from pytest_cvgl.gates.gate import Gate, checked, parse_gate, parse_scope
 from pytest_cvgl.gates.judgement import judge_by
 from pytest_cvgl.results.summary import average_of
 from pytest_cvgl.results.table import Results, Score
 from pytest_cvgl.subsets import CLEAN
-from pytest_cvgl.tasks import TASKS
 from pytest_cvgl.tasks.metric import Metric, recall, within
 
 __tracebackhide__ = True
@@ -56,13 +55,13 @@ def assert_recall_above(
 def assert_error_below(
     scored: Score | Results,
     metres: float,
-    statistic: Literal["mean", "median", "p95"] = "median",
+    statistic: str = "median",
     *,
     subsets: Selection = None,
     task: str | None = None,
     group: str | None = None,
 ) -> None:
-    """That statistic of the error is under `metres`."""
+    """The `mean`, the `median` or a percentile such as `p95` of the error is under `metres`."""
     _assert(scored, f"{statistic}_error", "<", metres, subsets, task, group)
 
 
@@ -77,6 +76,21 @@ def assert_localized_within(
 ) -> None:
     """At least the fraction `share` of the errors are under `metres`."""
     _assert(scored, within(metres), ">=", share, subsets, task, group)
+
+
+def assert_meets(
+    scored: Score | Results,
+    condition: str,
+    *,
+    subsets: Selection = None,
+    task: str | None = None,
+    group: str | None = None,
+) -> None:
+    """Any metric meets a limit, written as in a gate: `"median_heading_error < 3deg"`."""
+    results, scope = _results_and_scope(scored, subsets)
+    where = " ".join(filter(None, [task, scope, group and f"in {group}"]))
+    gate = parse_gate(f"{where}: {condition}", results, results.baseline)
+    _enforce([replace(with_shared_risks([gate])[0], risk=0)], results)
 
 
 def assert_no_regression(
@@ -103,7 +117,9 @@ def assert_no_regression(
         compared = [results.resolve(metric, task)]
     else:
         compared = [
-            (own, default) for own in results.tasks_meant(task) for default in TASKS[own].compared
+            (own, default)
+            for own in results.tasks_meant(task)
+            for default in compared_by_default(aligned, own)
         ]
     scopes = [scope]
     if isinstance(scored, Results) and subsets is None:

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from pytest_cvgl.errors import DataError, OptionError
+from pytest_cvgl.gates.assembly import compared_by_default
 from pytest_cvgl.gates.guessing import no_better_than_guessing
 from pytest_cvgl.results.file import load_results
 from pytest_cvgl.results.folder import baseline_file, earlier_results
 from pytest_cvgl.results.provenance import Match, differences, edited_corruptions
 from pytest_cvgl.results.table import Record, Results
 from pytest_cvgl.subsets import BENCHMARK, MIXED, Subset, abbreviate, subset_named
-from pytest_cvgl.tasks.outcomes import Column, Outcomes
+from pytest_cvgl.tasks.outcomes import Column, Outcomes, Truth
 
 _ADVICE = "Make a baseline with this run's settings, from a model that you trust."
 
@@ -62,7 +63,7 @@ def aligned_baseline(baseline: Results, run: Results) -> Results:
         there, here = (results.provenance["dataset_queries"] for results in (baseline, run))
         if there != here:
             raise _refusal(f"differs in its size of the split: {there} there, {here} here")
-    elif len(changed := np.flatnonzero(np.not_equal(truth.labels, run.truth.labels))):
+    elif len(changed := _relabelled(truth, run.truth)):
         names = abbreviate([run.truth.ids[index] for index in changed], 2)
         raise _refusal(f"has other labels or image files for {len(changed):,} queries: {names}")
     outcomes = {
@@ -86,8 +87,23 @@ def check_same_benchmark(baseline: Results, run: Results) -> None:
             f"has the batch size {theirs['batch_size']} and this run has {ours['batch_size']}, "
             "which changes the scores of a batch-dependent model"
         )
+    for task in run.sources.keys() & baseline.sources:
+        for metric in compared_by_default(baseline, task):
+            if metric.source not in run.sources[task]:
+                raise DataError(
+                    f"The baseline has {metric}, but this run does not measure it. Restore the "
+                    "heading in the model's Pose and in the dataset, or make a new baseline."
+                )
     for name in edited_corruptions(theirs, ours):
         raise _refusal(f"was scored on another version of your corruption {name}")
+
+
+def _relabelled(before: Truth, now: Truth) -> Column:
+    """The rows whose truth has changed. A baseline from before headings were scored has none."""
+    changed = before.labels != now.labels
+    if before.headings is not None and now.headings is not None:
+        changed |= abs(before.headings - now.headings) > 1  # by more than their rounding
+    return np.flatnonzero(changed)
 
 
 def _check_soundness(baseline: Results, run: Results) -> None:
@@ -105,23 +121,21 @@ def _check_soundness(baseline: Results, run: Results) -> None:
             earlier = baseline.origin.file and earlier_results(baseline.origin.file)
             hint = f". The results from before that run are in {earlier.parent}" if earlier else ""
             raise _refusal(f"has no {task} outcomes for {abbreviate(absent)}{hint}")
-        if absent_sources := set(run.sources[task]) - set(baseline.sources[task]):
-            raise _refusal(f"was scored without {abbreviate(sorted(absent_sources))}")
         if no_better_than_guessing(baseline, task):
             raise _refusal(f"is no better than guessing at {task}, so nothing could regress")
 
 
 def _outcomes(baseline: Results, run: Results, task: str, subset: Subset, rows: Column) -> Outcomes:
     if subset != MIXED or (task, MIXED) in baseline.outcomes:
-        columns = baseline.outcomes[task, subset]
+        columns = baseline.graded(task, subset)
         return {name: column[rows] for name, column in columns.items() if "points" not in name}
     deal = [subset_named(name) for name in run.provenance["mixed_order"]]
     mixed = _outcomes(baseline, run, task, deal[0], rows)
+    mixed.pop("confidence_step", None)  # each subset has steps of its own
     for turn, dealt in enumerate(deal):
+        own = slice(turn, None, len(deal))
         for name, column in mixed.items():
-            column[turn :: len(deal)] = baseline.outcomes[task, dealt][name][
-                rows[turn :: len(deal)]
-            ]
+            column[own] = baseline.graded(task, dealt)[name][rows[own]]
     return mixed
 
 

@@ -45,6 +45,8 @@ def next_round(
     targets = dict.fromkeys(wanted, more(0)) | dict.fromkeys(in_full, total)
     for gate, case in cases:
         needed = gate.needs(case)
+        if gate.metric.has_threshold:
+            targets[CLEAN] = total
         count = min(map(results.count, needed))
         if (
             count < total
@@ -74,11 +76,13 @@ def next_clean_round(results: Results) -> dict[Subset, int]:
 def decide(gate: Gate, case: str, results: Results) -> bool | None:
     """Whether the full run would pass, or None if it is too early to say."""
     needed, subsets, metric = gate.needs(case), gate.cases()[case], gate.metric
-    if not all(map(results.count, needed)):
+    if not all(map(results.count, needed)) or (metric.has_threshold and results.is_estimate(CLEAN)):
+        return None
+    if metric.statistic in ("mean", "auroc"):  # a few unseen queries could outweigh all the rest
         return None
     columns = {s: results.per_query(gate.task, metric, s, gate.group) for s in needed}
     count, total = min(map(len, columns.values())), len(results.ids(gate.group))
-    if not count or metric.statistic == "mean":  # one unseen error could outweigh all the rest
+    if not count:
         return None
     if metric.quantile is not None:
         return _decide_quantile(gate, subsets, results, list(columns.values()), total)
@@ -90,7 +94,7 @@ def decide(gate: Gate, case: str, results: Results) -> bool | None:
     if not metric.is_rce:
         is_above = _side_of(limit, hits, (0, 1), total, gate.risk)
         return None if is_above is None else is_above == metric.higher_is_better
-    clean = columns[CLEAN][:count].mean(axis=1)
+    hits, clean = metric.good_part(hits), metric.good_part(columns[CLEAN][:count].mean(axis=1))
     if not clean.any():
         return None
     # RCE is under the limit just if the corrupted score exceeds (1 - limit) times the clean one.

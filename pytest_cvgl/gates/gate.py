@@ -54,7 +54,8 @@ class Gate:
         return {self.scope: self.subsets}
 
     def needs(self, case: str) -> tuple[Subset, ...]:
-        return tuple(dict.fromkeys([*[CLEAN] * self.metric.is_rce, *self.cases()[case]]))
+        clean = [CLEAN] if self.metric.is_rce or self.metric.has_threshold else []
+        return tuple(dict.fromkeys([*clean, *self.cases()[case]]))
 
     def allows(self, value: Fraction | float, limit: Fraction | None = None) -> bool:
         return bool(OPERATORS[self.op](value, self.limit if limit is None else limit))
@@ -64,7 +65,7 @@ def parse_gate(text: str, results: Results, baseline: Results | None = None) -> 
     """Parse a gate for a run. Blank results are enough to tell what that run will measure."""
     text = " ".join(text.split())
     try:
-        parts = _GATE.fullmatch(text.replace("≥", ">=").replace("≤", "<="))
+        parts = _GATE.fullmatch(text.replace("≥", ">=").replace("≤", "<=").replace("°", "deg"))
         if not parts:
             raise OptionError(SYNTAX)
         if parts["op"] not in OPERATORS:
@@ -138,11 +139,14 @@ def _parse_limit(text: str, metric: Metric, is_drop: bool) -> tuple[Fraction, bo
 def checked(gate: Gate, results: Results) -> Gate:
     """Refuse a gate that this run cannot evaluate, or that could go only one way."""
     metric, limit, gallery_size = gate.metric, gate.limit, results.provenance["gallery_size"]
+    results.resolve(metric, gate.task)
     results.require_planned(gate.subsets)
     if gate.group is not None:
         results.members(gate.group)
     if gate.baseline and metric.is_rce:
         raise OptionError("Compare a share or an error with the baseline, as in drop(recall@1).")
+    if gate.baseline:
+        _check_comparable(gate, gate.baseline, results)
     name = f"drop({metric})" if gate.baseline else str(metric)
     higher_is_better = metric.higher_is_better and not gate.baseline
     if gate.op.startswith(">") != higher_is_better:
@@ -155,9 +159,8 @@ def checked(gate: Gate, results: Results) -> Gate:
             f"{name} is a fraction, so a limit of {float(limit):g} could never fail or never "
             f"pass. Write {float(limit / 100):g} or {float(limit):g}%."
         )
-    best, worst = (
-        (1, 0) if higher_is_better else (-metric.is_rce, math.inf if metric.is_error else 1)
-    )
+    largest = math.inf if gate.proportional else metric.unit.largest
+    best, worst = (1, 0) if higher_is_better else (-metric.is_rce, largest)
     if gate.allows(worst) or not gate.allows(best):
         outcome = "fail" if gate.allows(worst) else "pass"
         raise OptionError(
@@ -166,3 +169,18 @@ def checked(gate: Gate, results: Results) -> Gate:
     if metric.source.endswith("rank") and metric.cutoff(gallery_size) >= gallery_size:
         raise OptionError(f"{metric.base} is always 100% among {gallery_size} tiles. Lower K.")
     return gate
+
+
+def _check_comparable(gate: Gate, baseline: Results, results: Results) -> None:
+    metric, advice = gate.metric, "Make a baseline with this run's settings, or drop the gate."
+    if metric.source not in baseline.sources[gate.task]:
+        raise OptionError(f"The baseline does not measure {metric}. {advice}")
+    if metric.has_threshold and baseline.provenance["queries"] != results.provenance["queries"]:
+        raise OptionError(
+            f"The baseline fixed its threshold of confidence on other queries, so its {metric} "
+            f"does not compare. {advice}"
+        )
+    if metric.statistic == "auroc":
+        for subset in gate.subsets:
+            if "confidence_step" not in baseline.outcomes[gate.task, subset]:
+                raise OptionError(f"The baseline did not score {subset} itself. {advice}")

@@ -12,7 +12,8 @@ _FEW_QUERIES = 20
 
 def no_better_than_guessing(results: Results, task: str) -> str | None:
     """Say why the clean scores cannot be trusted, if they cannot."""
-    guess, count, metric = results.guess(task), results.count(CLEAN), TASKS[task].headline
+    guess, count = results.guess(task), results.count(CLEAN)
+    subject, metric = guess.subject or task, guess.metric or TASKS[task].headline
     if guess.chance <= SIGNIFICANCE:
         return None
     advice = (
@@ -22,7 +23,7 @@ def no_better_than_guessing(results: Results, task: str) -> str | None:
     if count < _FEW_QUERIES:
         advice = f"So few queries may be unable to show it: score at least {_FEW_QUERIES}."
     return (
-        f"The model's {task} is not significantly better than guessing on clean images.\n"
+        f"The model's {subject} is not significantly better than guessing on clean images.\n"
         f"  {metric} is {metric.show(results.figure(task, metric, [CLEAN]))} on {count:,} queries; "
         f"{guess.comparison}.\n  {guess.slip or advice}"
     )

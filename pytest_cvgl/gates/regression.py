@@ -44,11 +44,11 @@ class Comparison:
 
     @cached_property
     def before(self) -> Fraction:
-        return self.baseline.figure(self.gate.task, self.gate.metric, self.subsets, self.gate.group)
+        return self._figure(self.baseline)
 
     @cached_property
     def after(self) -> Fraction:
-        return self.run.figure(self.gate.task, self.gate.metric, self.subsets, self.gate.group)
+        return self._figure(self.run)
 
     @cached_property
     def drop(self) -> Drop:
@@ -123,6 +123,9 @@ class Comparison:
     def worst_queries(self) -> list[str]:
         names, changes = self.run.ids(self.gate.group), self.drop.changes
         return [names[index] for index in np.argsort(-changes, stable=True)[: (changes > 0).sum()]]
+
+    def _figure(self, results: Results) -> Fraction:
+        return results.figure(self.gate.task, self.gate.metric, self.drop.subsets, self.gate.group)
 
     @property
     def _standard_error(self) -> float:

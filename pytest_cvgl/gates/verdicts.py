@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from pytest_cvgl.errors import NotMeasuredError
@@ -65,13 +66,14 @@ def _early_decision(gate: Gate, case: str, results: Results) -> bool | None:
 
 
 def _sample(gate: Gate, subsets: Sequence[Subset], results: Results) -> str:
-    count = min(len(results.per_query(gate.task, gate.metric, s, gate.group)) for s in subsets)
+    count = min(len(results.column(gate.task, s, gate.metric.source, gate.group)) for s in subsets)
     estimate = "estimated from " * any(map(results.is_estimate, subsets))
     return f"{estimate}{count:,} {'synthetic ' * results.provenance['synthetic']}queries"
 
 
 def _against_limit(gate: Gate, case: str, results: Results, early: bool | None) -> _Ruling:
-    subsets, metric, plain = gate.cases()[case], gate.metric, gate.metric.plain()
+    metric, plain = gate.metric, gate.metric.plain()
+    subsets = results.where_defined(gate.task, metric, gate.cases()[case], gate.group)
     value = results.figure(gate.task, metric, subsets, gate.group)
 
     def plain_value(*over: Subset) -> float:
@@ -81,7 +83,8 @@ def _against_limit(gate: Gate, case: str, results: Results, early: bool | None) 
         yield f"{metric} is {metric.show(value)}, but must be {gate.op} {metric.show(gate.limit)}"
         if CLEAN not in subsets:
             here = f"{plain.show(plain_value(*subsets))} here and " * metric.is_rce
-            yield f"{plain} is {here}{plain.show(plain_value(CLEAN))} on clean images"
+            with suppress(NotMeasuredError):  # a perfect model has no AUROC
+                yield f"{plain} is {here}{plain.show(plain_value(CLEAN))} on clean images"
         low, high = map(metric.show, interval(results, gate.task, metric, subsets, gate.group))
         yield f"95% interval: {low} to {high} ({_sample(gate, subsets, results)})"
         if len(subsets) > 1:
@@ -93,9 +96,8 @@ def _against_limit(gate: Gate, case: str, results: Results, early: bool | None) 
 
 
 def _against_baseline(gate: Gate, case: str, results: Results, early: bool | None) -> _Ruling:
-    subsets, metric = gate.cases()[case], gate.metric
-    comparison, show = Comparison(gate, subsets, results), metric.show_drop
-    drop = comparison.drop.size
+    comparison, metric = Comparison(gate, gate.cases()[case], results), gate.metric
+    subsets, drop, show = comparison.drop.subsets, comparison.drop.size, metric.show_drop
     finding = comparison.finding if early is None else None
 
     def explanation() -> Iterator[str]:

@@ -62,9 +62,10 @@ class LocalizationModel(Model):
     """Finds the camera in a given tile. Define `localize`."""
 
     def localize(self, *args: Any, **kwargs: Any) -> Any:
-        """`(ground, aerial)`: B encoded pairs to B×2 `(x, y)`.
+        """`(ground, aerial)`: B encoded pairs to B×2 `(x, y)`, or to a `Pose`.
 
-        These are fractions of the native tile's width and height, from its top-left corner.
+        These are fractions of the native tile's width and height, from its top-left corner. A
+        `Pose` adds a heading, a confidence or both.
         """
         raise NotImplementedError
 
@@ -75,8 +76,8 @@ _ROLES: dict[str, tuple[type[Model], tuple[str, ...]]] = {
 }
 
 
-def tasks_of(adapter: type) -> tuple[str, ...]:
-    roles = {task: role for task, role in _ROLES.items() if issubclass(adapter, role[0])}
+def roles_of(adapter: type) -> tuple[str, ...]:
+    roles = {name: role for name, role in _ROLES.items() if issubclass(adapter, role[0])}
     if not roles:
         raise OptionError(
             f"{adapter.__name__} is not an adapter. Derive it from pytest_cvgl.RetrievalModel "

@@ -15,10 +15,15 @@ from pytest_cvgl.model.caller import Caller
 from pytest_cvgl.model.features import copied
 from pytest_cvgl.model.meta import Meta, PairMeta
 from pytest_cvgl.model.modes import Modes
+from pytest_cvgl.model.pose import Pose
 from pytest_cvgl.model.streams import Uploader, side_stream
 from pytest_cvgl.shortages import naming_shortages
 
 DESCRIPTOR = "descriptor"  # the key that retrieval keeps, where `encode_*` returns a dict
+_WITH_NO_ANSWER = (
+    " If the model has no answer for an image, return the tile's centre in a Pose with the model's "
+    "lowest confidence."
+)
 
 
 class Encoded(NamedTuple):
@@ -51,6 +56,7 @@ class CheckedModel:
         similarity = getattr(model, "similarity", None)
         self.uses_cosine = getattr(similarity, "__func__", None) is RetrievalModel.similarity
         self.upload = Uploader(device)
+        self.pose_fields: list[str] = []  # those that `localize` gives, once it has been called
         # A `similarity` of the user's may share memory with the encoders, so it keeps their stream.
         has_its_own = similarity is not None and not self.uses_cosine
         self.reading_stream = None if has_its_own else side_stream(device)
@@ -93,14 +99,34 @@ class CheckedModel:
         scores = self._rows("similarity", scores, len(ground), (len(aerial),))
         return scores.to(torch.promote_types(scores.dtype, torch.float32), copy=True)
 
-    def localize(self, ground: Encoded, aerial: Encoded) -> torch.Tensor:
+    def localize(self, ground: Encoded, aerial: Encoded) -> Pose:
         """Features serve several pairs, so the model gets copies of them."""
-        meta = PairMeta(ground.metas, aerial.metas)
-        points = self._call("localize", meta, copied(ground.features), copied(aerial.features))
-        return self._rows("localize", points, len(meta.ground), (2,)).to(torch.float32, copy=True)
+        meta, count = PairMeta(ground.metas, aerial.metas), len(ground.metas)
+        output = self._call("localize", meta, copied(ground.features), copied(aerial.features))
+        given = (output if isinstance(output, Pose) else Pose(output)).parts()
+        points = self._rows("localize", self._on_device(given.pop("position", None)), count, (2,))
+        others = {name: self._number_each(name, value, count) for name, value in given.items()}
+        pose = Pose(points.to(torch.float32, copy=True), **others)
+        self.pose_fields = self.pose_fields or list(pose.parts())
+        if self.pose_fields != list(pose.parts()):
+            raise ModelError(
+                f"{self.name}.localize returned {' and '.join(self.pose_fields)} for one batch, "
+                f"but {' and '.join(pose.parts())} for another. Give the same fields every time."
+            )
+        return pose
 
-    def localize_in_each(self, ground: Encoded, tiles: Sequence[Encoded]) -> torch.Tensor:
-        return torch.stack([self.localize(ground, aerial) for aerial in tiles], dim=1)
+    def localize_in_each(self, ground: Encoded, tiles: Sequence[Encoded]) -> Pose:
+        poses = [self.localize(ground, aerial).parts() for aerial in tiles]
+        return Pose(**{key: torch.stack([pose[key] for pose in poses], 1) for key in poses[0]})
+
+    def joined_poses(self, batches: Sequence[Pose], names: Sequence[object]) -> Pose:
+        """Join several batches' poses as NumPy arrays. Only a confidence may be infinite."""
+        parts = {}
+        for key in self.pose_fields:
+            rows = torch.cat([getattr(batch, key) for batch in batches])
+            self.finite("localize", rows.clamp(-1, 1) if key == "confidence" else rows, names)
+            parts[key] = rows.cpu().numpy().astype(float)
+        return Pose(**parts)
 
     def joined(
         self, method: str, batches: Sequence[torch.Tensor], names: Sequence[object]
@@ -126,6 +152,7 @@ class CheckedModel:
                 f"{self.name}.{method} returned NaN or infinite values for {int(bad.sum())} of "
                 f"{len(rows)} images, such as {names[int(bad.int().argmax())]}. Look for a "
                 "division by zero, an overflow in half precision, or damaged weights."
+                + (_WITH_NO_ANSWER if method == "localize" else "")
             )
         return rows
 
@@ -150,10 +177,11 @@ class CheckedModel:
         self, method: str, output: Any, count: int, row: tuple[int, ...] = ()
     ) -> torch.Tensor:
         if not isinstance(output, torch.Tensor):
-            or_dict = "" if row else f", or a dict that holds it as {DESCRIPTOR!r}"
+            wrapped = ", or a pytest_cvgl.Pose" if method == "localize" else ""
+            wrapped = wrapped if row else f", or a dict that holds it as {DESCRIPTOR!r}"
             raise ModelError(
                 f"{self.name}.{method} returned {type(output).__name__}. Return one tensor or "
-                f"numeric array with a row for each image{or_dict}."
+                f"numeric array with a row for each image{wrapped}."
             )
         if output.shape[:1] != (count,) or (row and output.shape[1:] != row):
             raise ModelError(
@@ -161,6 +189,20 @@ class CheckedModel:
                 f"{count}. Return one row for each image: ({count}, {row[0] if row else '…'})."
             )
         return output.detach()
+
+    def _number_each(self, field: str, value: Any, count: int) -> torch.Tensor:
+        """Check a heading or a confidence, which may also come as a column."""
+        values = self._on_device(np.array(value) if isinstance(value, list) else value)
+        is_tensor = isinstance(values, torch.Tensor)
+        if not (is_tensor and values.shape in ((count,), (count, 1))):
+            found = f"has the shape {tuple(values.shape)}" if is_tensor else "is not an array"
+            raise ModelError(
+                f"The {field} that {self.name}.localize returned {found}. Return one number for "
+                f"each of the batch's {count} images."
+            )
+        exact = torch.promote_types(values.dtype, torch.float32)
+        numbers: torch.Tensor = values.detach().reshape(count).to(exact, copy=True)
+        return numbers
 
     def _on_device(self, value: Any) -> Any:
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":

@@ -10,7 +10,7 @@ import torch
 from pytest_cvgl.arguments import bind_arguments
 from pytest_cvgl.errors import CvglError, ModelError, OptionError
 from pytest_cvgl.lookup import blaming, find, registered
-from pytest_cvgl.model.adapter import Model, tasks_of
+from pytest_cvgl.model.adapter import Model, roles_of
 from pytest_cvgl.options import Given
 
 
@@ -36,7 +36,7 @@ def find_adapter(name: str) -> type[Model]:
     found: type[Model] = find("model", name, registered("model"))
     if not isinstance(found, type):
         raise OptionError(f"{name} is not a class. Name the adapter's class; the plugin builds it.")
-    tasks_of(found)
+    roles_of(found)
     return found
 
 

@@ -27,6 +27,7 @@ from pytest_cvgl.model.answers import (
 from pytest_cvgl.model.batches import Prepared, stacked
 from pytest_cvgl.model.calls import CheckedModel
 from pytest_cvgl.model.meta import Meta, PairMeta
+from pytest_cvgl.model.pose import Pose
 
 ROWS = 4  # images in each call
 _ROUNDS = 4  # of other images, before a suspicion becomes a failure
@@ -78,11 +79,11 @@ class SelfCheck:
     def __init__(
         self,
         model: CheckedModel,
-        tasks: Collection[str],
+        roles: Collection[str],
         batch_size: int,
         tiles_in_a_call: int,
     ) -> None:
-        self._model, self._tasks = model, tasks
+        self._model, self._roles = model, roles
         self._batch_size, self._tiles_in_a_call = batch_size, tiles_in_a_call
 
     def run(self, trial: Callable[[int], Trial]) -> Sketch:
@@ -103,12 +104,14 @@ class SelfCheck:
 
     def _confirm(self, trials: Iterable[Trial]) -> None:
         rounds = [self._round(trial, thorough=True)[1] for trial in trials]
+        signs = {}
         for method in sorted(rounds[0], key=lambda method: method != "encode_ground"):
             columns = zip(*(own[method] for own in rounds if method in own), strict=True)
-            signs = Signs(*map(np.hstack, columns))
-            if method == "encode_ground" and not signs.followed_image.any():
-                return  # a fixed guess gets its clean scores, and then fails the guessing test
-            self._judge(method, signs)
+            signs[method] = Signs(*map(np.hstack, columns))
+        # A fixed guess gets its clean scores, and then fails the guessing test.
+        if any(own.followed_image.any() for own in signs.values()):
+            for method, own in signs.items():
+                self._judge(method, own)
 
     def _round(self, trial: Trial, thorough: bool) -> tuple[list[Answers], dict[str, Signs]]:
         """The answers for the clean images and the damaged ones, and each method's signs."""
@@ -185,7 +188,7 @@ class SelfCheck:
 
     def _setting(self, trial: Trial) -> _Setting | None:
         model = self._model
-        if "retrieval" not in self._tasks or model.uses_cosine:
+        if "retrieval" not in self._roles or model.uses_cosine:
             return None
         tiles = self._descriptors("aerial", trial.tiles)
         columns = [n % len(tiles) for n in range(self._tiles_in_a_call)]
@@ -203,7 +206,7 @@ class SelfCheck:
     def _answers(
         self, pictures: Sequence[Prepared], tiles: Sequence[Prepared], setting: _Setting | None
     ) -> Answers:
-        model, retrieves = self._model, "retrieval" in self._tasks
+        model, retrieves = self._model, "retrieval" in self._roles
         rows: dict[str, list[Floats]] = {}
         descriptors = []
         for part in self._batches(len(pictures)):
@@ -214,8 +217,8 @@ class SelfCheck:
                 for own in (aerial, ground)
             }
             descriptors.append(outputs["encode_ground"])
-            if "localization" in self._tasks:
-                outputs["localize"] = model.localize(ground, aerial)
+            if "localization" in self._roles:
+                outputs |= _by_field(model.localize(ground, aerial))
             for method, output in outputs.items():
                 rows.setdefault(method, []).extend(rows_of(output, len(ground.metas)))
         if setting:
@@ -231,3 +234,14 @@ class SelfCheck:
     def _batches(self, count: int) -> Iterator[slice]:
         size = max(n for n in (1, 2, ROWS) if n <= self._batch_size)
         return (slice(start, start + size) for start in range(0, count, size))
+
+
+def _by_field(pose: Pose) -> dict[str, torch.Tensor]:
+    """The fields are checked apart, since each has a scale of its own."""
+    fields = {"localize": pose.position}
+    if pose.heading is not None:
+        angle = torch.deg2rad(pose.heading)
+        fields["localize's heading"] = torch.stack([angle.cos(), angle.sin()], dim=1)
+    if pose.confidence is not None:
+        fields["localize's confidence"] = pose.confidence
+    return fields

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from pytest_cvgl.errors import CvglError, ModelError
 from pytest_cvgl.model.adapter import Model
-from pytest_cvgl.model.batches import Stacked, stacked
+from pytest_cvgl.model.batches import Prepared, Stacked, stacked
 from pytest_cvgl.pipeline.loader import Failure, Loader, Piece, PreparedTrial, Request
 from pytest_cvgl.pipeline.pixels import Recipe
 from pytest_cvgl.pipeline.processes import LoaderProcesses
@@ -96,6 +96,19 @@ class Loaders:
                 batches.clear()  # which frees their slots for the next request
         finally:
             self._unwanted += [*early.values(), *(begun for _, begun in ahead)]
+
+    def each_prepared(self, request: Request) -> list[Prepared]:
+        """Load one batch's images at once, each in memory of its own."""
+        start, rows = time.perf_counter(), range(len(request.images))
+        if self._processes is None:
+            pieces = self._here.load(request, rows, None)
+        else:
+            tasks = self._begin(request, shared=False).tasks
+            pieces = [self._processes.result(task)[0] for task in tasks]
+        self.waited += time.perf_counter() - start
+        for failure in filter(None, (piece.failure for piece in pieces)):
+            raise failure.restored()
+        return [loose.prepared() for piece in pieces for loose in piece.loose]
 
     def close(self) -> None:
         if self._processes:

@@ -58,16 +58,27 @@ class Source:
         record, published = self.record, self.recipe.dataset.published
         if subset == CLEAN:
             pixels = self._clean.copy()  # an adapter may change it in place
-        elif published:
+        elif published and isinstance(record, Query):
             pixels = published.read(record, subset, self._clean)
         else:
             pixels = through_jpeg(self.corrupted(subset), PUBLISHED_JPEG_QUALITY)
         # The id differs wherever the pixels do, so that no cache can confuse two images.
-        origin = () if subset == CLEAN else (subset, self.recipe.seed)
+        origin: list[object] = [] if subset == CLEAN else [subset, self.recipe.seed]
+        origin += self.recipe.dataset.protocol.items()
         opaque_id, (height, width, _) = digest(self.view, record.id, *origin), pixels.shape
         if isinstance(record, Tile):
             return Picture(pixels, Meta(opaque_id, width, height, record.metres_per_pixel))
-        return Picture(pixels, Meta(opaque_id, width, height, extra=dict(record.extra)))
+        dataset, fov = self.recipe.dataset, record.framing and record.framing.fov
+        meta = Meta(
+            opaque_id,
+            width,
+            height,
+            extra=dict(record.extra),
+            intrinsics=record.intrinsics,
+            heading_range=dataset.heading_range or (180 if dataset.has_headings else 0),
+            fov=fov if fov != 360 else None,
+        )
+        return Picture(pixels, meta)
 
     def corrupted(self, subset: Subset) -> Image:
         """The image before its JPEG step."""
@@ -94,4 +105,6 @@ class Source:
         elif self._decoded is None:
             self._file = read_bytes(record.path)
             self._decoded = decode_image(self._file, record.path, record.decoding)
+            if isinstance(record, Query) and record.framing:
+                self._decoded = record.framing.apply(self._decoded)
         return self._decoded

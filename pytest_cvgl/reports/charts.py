@@ -23,7 +23,8 @@ from pytest_cvgl.subsets import (
     subsets_of,
 )
 from pytest_cvgl.tasks import TASKS
-from pytest_cvgl.tasks.metric import Metric
+from pytest_cvgl.tasks.confidence import risk_by_coverage
+from pytest_cvgl.tasks.metric import AUROC, Metric
 from pytest_cvgl.tasks.outcomes import MILLIMETRES
 
 
@@ -47,12 +48,8 @@ class Chart(NamedTuple):
     series: Sequence[Series]
 
 
-def heat_map(judgement: Judgement, task: str) -> dict[str, list[Cell]]:
-    results, metric, failing = (
-        judgement.results,
-        TASKS[task].headline,
-        failing_subsets(judgement, task),
-    )
+def heat_map(judgement: Judgement, task: str, metric: Metric) -> dict[str, list[Cell]]:
+    results, failing = judgement.results, failing_subsets(judgement, task)
 
     def cell(subset: Subset) -> Cell:
         if not results.count(subset):
@@ -115,15 +112,10 @@ def error_curves(results: Results, task: str) -> Chart | None:
     metric = TASKS[task].rce_base
     if metric.source != "error":
         return None
-    errors = {}
-    for name in ("clean", "severity-1", "severity-3", "severity-5", "mixed"):
-        if subsets := [subset for subset in SELECTORS[name] if results.count(subset)]:
-            label = (
-                name if len(subsets) == len(SELECTORS[name]) else f"{name} ({len(subsets)} of 16)"
-            )
-            errors[label] = [
-                results.per_query(task, TASKS[task].headline, s) / MILLIMETRES for s in subsets
-            ]
+    errors = {
+        label: [results.per_query(task, TASKS[task].headline, s) / MILLIMETRES for s in subsets]
+        for label, subsets in _by_severity(results).items()
+    }
     farthest = max(np.quantile(np.concatenate(columns), 0.95) for columns in errors.values())
     x_ticks = ticks(0, max(float(farthest), 5))
     metres = np.linspace(0, x_ticks[-1], 101).tolist()
@@ -134,6 +126,29 @@ def error_curves(results: Results, task: str) -> Chart | None:
             Series(name, list(zip(metres, (100 * np.mean(shares, axis=0)).tolist(), strict=True)))
         )
     return Chart("error in metres", "share within, %", x_ticks, ticks(0, 100), series)
+
+
+def coverage_curves(results: Results, task: str) -> Chart | None:
+    """The share that is wrong among the answers kept, as less confident ones are kept too."""
+    if AUROC not in results.metrics(task):
+        return None
+    kept, series = np.linspace(0.05, 1, 20), []
+    for label, subsets in _by_severity(results).items():
+        risks = [risk_by_coverage(results.column(task, s, AUROC.source), kept) for s in subsets]
+        series.append(Series(label, list(zip(100 * kept, 100 * np.mean(risks, 0), strict=True))))
+    worst = max(risk for line in series for _, risk in line.points)
+    wrong = f"wrong by {TASKS[task].rce_base}, %"
+    return Chart("most confident answers kept, %", wrong, ticks(0, 100), ticks(0, worst), series)
+
+
+def _by_severity(results: Results) -> dict[str, list[Subset]]:
+    """The scored subsets that each line of a chart averages."""
+    lines = {}
+    for name in ("clean", "severity-1", "severity-3", "severity-5", "mixed"):
+        if subsets := [subset for subset in SELECTORS[name] if results.count(subset)]:
+            is_whole = len(subsets) == len(SELECTORS[name])
+            lines[name if is_whole else f"{name} ({len(subsets)} of 16)"] = subsets
+    return lines
 
 
 def rce_by_category(

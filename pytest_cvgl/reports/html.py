@@ -26,10 +26,18 @@ def html(judgements: Mapping[str, Judgement], examples: Sequence[Example]) -> st
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    sections = [_section(judgements, task, examples) for task in TASKS]
+    by_protocol: dict[str, dict[str, Judgement]] = {}
+    for name, judgement in judgements.items():
+        by_protocol.setdefault(sentences.benchmark(judgement.results), {})[name] = judgement
+    sections = [
+        section | {"benchmark": benchmark if len(by_protocol) > 1 else ""}
+        for benchmark, own in by_protocol.items()
+        for task in TASKS
+        if (section := _section(own, task, examples if next(iter(judgements)) in own else ()))
+    ]
     return environment.get_template("report.html").render(
         judgements=judgements,
-        sections=[s for s in sections if s],
+        sections=sections,
         sentences=sentences,
         columns=paper.COLUMNS,
     )
@@ -51,7 +59,12 @@ def _section(
         "rce_metric": TASKS[task].rce_base,
         "overviews": {name: tables.overview(results, task) for name, results in runs.items()},
         "groups": {name: tables.by_group(results, task) for name, results in runs.items()},
-        "heat_maps": {name: charts.heat_map(judgement, task) for name, judgement in own.items()},
+        "heat_maps": [
+            (name, tables.title(metric), charts.heat_map(judgement, task, metric))
+            for name, judgement in own.items()
+            for metric in judgement.results.headlines(task)
+        ],
+        "coverage": {name: charts.coverage_curves(run, task) for name, run in runs.items()},
         "changes": {name: charts.change_map(results, task) for name, results in runs.items()},
         "severity": charts.severity_curves(runs, task),
         "errors": {name: charts.error_curves(results, task) for name, results in runs.items()},

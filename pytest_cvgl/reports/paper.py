@@ -9,9 +9,9 @@ from typing import NamedTuple
 from tabulate import tabulate
 
 from pytest_cvgl.reports.published_recall import PUBLISHED_RECALL
+from pytest_cvgl.reports.sentences import benchmark
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import BENCHMARK_CORRUPTIONS, SELECTORS
-from pytest_cvgl.tasks import TASKS
 
 COLUMNS = ("clean", *BENCHMARK_CORRUPTIONS, "mean")
 
@@ -24,24 +24,24 @@ class Row(NamedTuple):
 
 
 def own_rows(runs: Mapping[str, Results], task: str) -> list[Row]:
-    metric, rows = TASKS[task].headline, []
+    scopes = {column: SELECTORS["all" if column == "mean" else column] for column in COLUMNS}
+    several_benchmarks, rows = len(set(map(benchmark, runs.values()))) > 1, []
     for name, results in runs.items():
-        if task in results.tasks:
-            scopes = {
-                column: SELECTORS["all" if column == "mean" else column] for column in COLUMNS
-            }
+        marks = (
+            ["synthetic"] * results.provenance["synthetic"]
+            + ["partial"] * results.provenance["partial"]
+            + ["estimate"] * results.has_estimates
+        )
+        label = name + f" ({', '.join(marks)})" * bool(marks)
+        label += f" on {benchmark(results)}" * several_benchmarks
+        for metric in results.headlines(task) if task in results.tasks else ():
             values = {
                 column: float(results.figure(task, metric, subsets) * metric.unit.in_tables)
                 if all(map(results.count, subsets))
                 else None
                 for column, subsets in scopes.items()
             }
-            marks = (
-                ["synthetic"] * results.provenance["synthetic"]
-                + ["partial"] * results.provenance["partial"]
-                + ["estimate"] * results.has_estimates
-            )
-            rows.append(Row(name + f" ({', '.join(marks)})" * bool(marks), str(metric), values))
+            rows.append(Row(label, f"{task} " * (task == "end_to_end") + str(metric), values))
     return rows
 
 
@@ -59,7 +59,7 @@ def published_rows(runs: Mapping[str, Results]) -> list[Row]:
 def _follows_the_paper(results: Results) -> bool:
     about = results.provenance
     whole = about["queries"] == about["gallery_size"] == about["official_queries"]
-    real = not (about["synthetic"] or about["partial"])
+    real = not (about["synthetic"] or about["partial"] or "heading" in about["dataset_protocol"])
     return bool("retrieval" in results.tasks and whole and real and about["split"] != "train")
 
 

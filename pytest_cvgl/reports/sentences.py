@@ -13,11 +13,16 @@ from pytest_cvgl.subsets import CLEAN, abbreviate
 _TESTS_SHOWN = 5
 
 
-def heading(results: Results) -> str:
+def benchmark(results: Results) -> str:
+    """The dataset with its protocol. Scores compare only where this is the same."""
     about = results.provenance
     protocol = (f"{k}={v}" for k, v in about["dataset_protocol"].items() if k != "demo_version")
     details = ", ".join([*["synthetic"] * about["synthetic"], *protocol])
-    dataset = about["dataset"] + f" ({details})" * bool(details)
+    return about["dataset"] + f" ({details})" * bool(details)
+
+
+def heading(results: Results) -> str:
+    about, dataset = results.provenance, benchmark(results)
     sampled = about["queries"] < about["dataset_queries"]
     queries = f"{about['queries']:,}" + f" of {about['dataset_queries']:,}" * sampled
     return f"{about['model']} on {dataset}: {queries} queries, {about['gallery_size']:,} tiles"
@@ -51,6 +56,13 @@ def caveats(results: Results) -> list[str]:
             "The model is batch-dependent: its answers depend on the rest of the batch, so these "
             f"scores hold only for batches of {about['batch_size']:,} that share a corruption."
         )
+    for task in results.tasks:
+        steps = results.graded(task, CLEAN).get("confidence_step") if results.count(CLEAN) else None
+        if steps is not None and steps.size > 1 and steps.min() == steps.max():
+            notes.append(
+                f"The confidence in {task} is the same for every clean image, so it says nothing "
+                "about which answers are wrong."
+            )
     for task in about.get("unscored_tasks", ()):
         notes.append(f"The model's {task} was not scored: this dataset has no truth for it.")
     if about["corruptions"] != "generated":

@@ -5,11 +5,16 @@ from typing import Any, NamedTuple
 
 from pytest_cvgl.gates.judgement import Judgement
 from pytest_cvgl.results.intervals import interval
-from pytest_cvgl.results.summary import average_scope, figures, figures_with_intervals, spread
+from pytest_cvgl.results.summary import (
+    average_scope,
+    figure_or_none,
+    figures_with_intervals,
+    spread,
+)
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, MIXED, SEVERITIES, Subset, subsets_of
 from pytest_cvgl.tasks import TASKS
-from pytest_cvgl.tasks.metric import MEAN_ERROR, METRES, Metric
+from pytest_cvgl.tasks.metric import MEAN_ERROR, METRES, Metric, within
 
 _GROUPS_SHOWN = 12
 
@@ -36,7 +41,7 @@ def tables(judgement: Judgement) -> Iterator[Table]:
     results = judgement.results
     for task in filter(results.scored, results.tasks):
         made = (
-            grid(judgement, task),
+            *(grid(judgement, task, metric) for metric in results.headlines(task)),
             sample_sizes(results),
             overview(results, task),
             by_group(results, task),
@@ -67,12 +72,9 @@ def _rows(results: Results, cell: Callable[[Subset], str]) -> list[list[str]]:
     return [[name, *map(shown, subsets_of(name))] for name in corruptions(results)]
 
 
-def grid(judgement: Judgement, task: str) -> Table:
-    results, metric, failing = (
-        judgement.results,
-        TASKS[task].headline,
-        failing_subsets(judgement, task),
-    )
+def grid(judgement: Judgement, task: str, metric: Metric) -> Table:
+    results, failing = judgement.results, failing_subsets(judgement, task)
+    rce_base = TASKS[task].rce_base if metric == TASKS[task].headline else within(5, metric.source)
     reaches = [0.0]
 
     def cell(subset: Subset) -> str:
@@ -87,15 +89,16 @@ def grid(judgement: Judgement, task: str) -> Table:
     rows = _rows(results, cell)
     for row in rows:
         subsets = subsets_of(row[0])
-        means = figures(results, task, subsets) if all(map(results.count, subsets)) else None
-        row += (
-            [number(metric, means[metric.base]), number(TASKS[task].rce_base, means["rce"])]
-            if means
-            else "--"
-        )
+        row += [
+            number(own, figure_or_none(results, task, own, subsets))
+            if all(map(results.count, subsets))
+            else "-"
+            for own in (metric, rce_base.rce())
+        ]
     notes = [f"95% intervals reach up to ±{number(metric, max(reaches))}."]
     notes += ["! fails a gate."] * any("!" in text for row in rows for text in row)
     notes += ["~ is an estimate."] * results.has_estimates
+    notes += [f"RCE is on {rce_base}."] * (rce_base != metric and metric != TASKS[task].headline)
     return Table([title(metric), *map(str, SEVERITIES), "mean", "RCE %"], rows, " ".join(notes))
 
 

@@ -25,7 +25,7 @@ _ANGLES = np.linspace(0, 2 * np.pi, 16, endpoint=False)
 _UNSEEN_CROSSINGS = 2
 
 
-@dataclass(frozen=True)
+@dataclass
 class Drop:
     """The drop in one metric, on one subset or in the mean over several.
 
@@ -38,6 +38,10 @@ class Drop:
     metric: Metric
     subsets: Sequence[Subset]
     group: str | None = None
+
+    def __post_init__(self) -> None:
+        for results in (self.before, self.after):
+            self.subsets = results.where_defined(self.task, self.metric, self.subsets, self.group)
 
     @cached_property
     def size(self) -> Fraction:

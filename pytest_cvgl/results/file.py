@@ -37,7 +37,8 @@ _TRUTH_NAMES = ("ids", "groups")
 
 def save_results(results: Results, path: str | Path) -> None:
     """Write the file whole or not at all. A report of the results that it replaces is set aside."""
-    file, part = results_file(path), Part.of(results, results.subsets).to_json()
+    file = results_file(path)
+    part = Part({key: results.graded(*key) for key in results.outcomes}).to_json()
     averages: dict[str, dict[str, Any]] = {"mean": {}}
     for task in results.tasks:
         if scope := average_scope(results, task):

@@ -13,6 +13,7 @@ from scipy.special import betaincinv, stdtrit
 
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, Subset
+from pytest_cvgl.tasks.confidence import tally
 from pytest_cvgl.tasks.metric import Metric
 
 Interval: TypeAlias = tuple[float, float]
@@ -27,11 +28,11 @@ def interval(
     value = float(results.figure(task, metric, subsets, group))
     own = contributions(results, task, metric.plain(), subsets, group)
     if metric.is_share:
-        return _share_interval(value, own)
+        return _share_interval(value, own, _most_trials(results, task, metric, subsets, group))
     if metric.is_error:
         low, high = around(value, own)
-        return max(low, 0), high
-    clean = float(results.figure(task, metric.plain(), [CLEAN], group))
+        return max(low, 0), min(high, metric.unit.largest)
+    clean = float(metric.good_part(results.figure(task, metric.plain(), [CLEAN], group)))
     of_clean = contributions(results, task, metric.plain(), [CLEAN], group)
     low, high = around(value, added([(1 - value) * of_clean, -own]) / clean, unseen=1 / clean)
     return low, min(high, 1)
@@ -41,6 +42,7 @@ def contributions(
     results: Results, task: str, metric: Metric, subsets: Sequence[Subset], group: str | None
 ) -> Floats:
     """How far each query moves the mean over these subsets."""
+    subsets = results.where_defined(task, metric, subsets, group)
     return added([_influence(results, task, metric, s, group) for s in subsets]) / len(subsets)
 
 
@@ -83,10 +85,21 @@ def query_means(values: NDArray[Any]) -> Floats:
     return values[:, 0].astype(float) if values.shape[1] == 1 else values.mean(axis=1)
 
 
-def _share_interval(share: float, contributed: Floats) -> Interval:
+def _most_trials(
+    results: Results, task: str, metric: Metric, subsets: Sequence[Subset], group: str | None
+) -> float:
+    """A few wrong answers show little of their own variance, so their number limits an AUROC's."""
+    if metric.statistic != "auroc":
+        return np.inf
+    tallies = (tally(results.column(task, subset, metric.source, group)) for subset in subsets)
+    return float(2 * sum(min(map(np.sum, counts)) for counts in tallies))
+
+
+def _share_interval(share: float, contributed: Floats, most_trials: float) -> Interval:
     """Clopper and Pearson's, on as many independent trials as would have this variance."""
     variance = (contributed**2).sum()
     trials = share * (1 - share) / variance if variance > 1e-20 else len(contributed)
+    trials = min(trials, most_trials)
     hits, misses = share * trials, (1 - share) * trials
     return (
         float(betaincinv(hits, misses + 1, TAIL)) if hits else 0.0,

@@ -73,7 +73,7 @@ def merge(results: Results, parts: Iterable[Part]) -> None:
             )
         devices = (own.get("device", "") for own in (results.provenance, part.provenance))
         names = sorted({name for text in devices for name in text.split(" and ") if name})
-        results.provenance.update(part.provenance)
+        results.learn(part.provenance)
         if len(names) > 1:
             results.provenance["device"] = " and ".join(names)
         for subset, reason in part.failures.items():

@@ -35,7 +35,8 @@ class Provenance(TypedDict, total=False):
 
     model: Annotated[str, "model", _ONE_RUN]
     model_arguments: Annotated[dict[str, str], "model's arguments", _ONE_RUN]
-    unscored_tasks: Annotated[list[str], "tasks", _ONE_RUN]
+    tasks: Annotated[list[str], "tasks", _ONE_RUN]
+    unscored_tasks: Annotated[list[str], "model's roles", _ONE_RUN]
     dataset: Annotated[str, "dataset", _BENCHMARK]
     split: Annotated[str, "split", _BENCHMARK]
     synthetic: Annotated[bool, "synthetic", _BENCHMARK]
@@ -64,6 +65,7 @@ class Provenance(TypedDict, total=False):
     adapter_source: Annotated[str, "adapter's source", _MODEL]
     device: Annotated[str, "device", Match.RESUME]
     batch_dependent: Annotated[bool, "dependence on the batch", _MODEL]
+    pose: Annotated[list[str], "fields of the model's Pose", Match.MERGE | Match.WORKERS]
     draws_random_numbers: Annotated[bool, "use of random numbers", _NEVER]
     probe_pixels: Annotated[dict[str, str], "corrupted pixels", _NEVER]  # see `changed_pixels`
     probe_sketches: Annotated[dict[str, PixelSketch], "sketches of corrupted pixels", _NEVER]

@@ -10,21 +10,26 @@ from pytest_cvgl.results.intervals import interval
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import BENCHMARK, CLEAN, Subset
 from pytest_cvgl.tasks import TASKS, metric_named
+from pytest_cvgl.tasks.metric import Metric
 
 
 def figures(
     results: Results, task: str, subsets: Sequence[Subset], group: str | None = None
 ) -> dict[str, float | None]:
-    """Every standard metric's mean over these subsets. An undefined RCE is `None`."""
-    values: dict[str, float | None] = {
-        metric.base: float(results.figure(task, metric, subsets, group))
-        for metric in results.metrics(task)
-    }
+    """Every standard metric's mean over these subsets. An undefined RCE or AUROC is `None`."""
+    results.require(task, subsets)
+    metrics = {metric.base: metric for metric in results.metrics(task)}
     if CLEAN not in subsets:
-        values["rce"] = None
-        with suppress(NotMeasuredError):
-            values["rce"] = float(results.figure(task, TASKS[task].rce_base.rce(), subsets, group))
-    return values
+        metrics["rce"] = TASKS[task].rce_base.rce()
+    return {name: figure_or_none(results, task, m, subsets, group) for name, m in metrics.items()}
+
+
+def figure_or_none(
+    results: Results, task: str, metric: Metric, subsets: Sequence[Subset], group: str | None = None
+) -> float | None:
+    with suppress(NotMeasuredError):
+        return float(results.figure(task, metric, subsets, group))
+    return None
 
 
 def figures_with_intervals(

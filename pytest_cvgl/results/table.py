@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from pytest_cvgl.errors import NotMeasuredError, OptionError, unknown_name
 from pytest_cvgl.results.provenance import Provenance
 from pytest_cvgl.subsets import BENCHMARK, CLEAN, Subset, abbreviate, is_built_in, select
-from pytest_cvgl.tasks import TASKS, metric_named
-from pytest_cvgl.tasks.metric import Metric, recall
+from pytest_cvgl.tasks import TASKS, confidence, metric_named
+from pytest_cvgl.tasks.metric import MEDIAN_HEADING_ERROR, Metric, recall
 from pytest_cvgl.tasks.outcomes import Column, Outcomes, Truth
 from pytest_cvgl.tasks.task import Guess
 
@@ -90,6 +90,15 @@ class Results:
     def own_corruptions(self) -> set[str]:
         return {subset.corruption for subset in self.subsets if not is_built_in(subset)}
 
+    def learn(self, facts: Provenance) -> None:
+        """Add to the provenance. Until the model has answered, any `Pose` is taken as possible."""
+        self.provenance.update(facts)
+        if given := facts.get("pose"):
+            self.sources = {
+                task: tuple(s for s in own if TASKS[task].read_from_pose.get(s) in (None, *given))
+                for task, own in self.sources.items()
+            }
+
     def scored(self, task: str) -> list[Subset]:
         return [subset for subset in self.subsets if (task, subset) in self.outcomes]
 
@@ -137,6 +146,11 @@ class Results:
     def metrics(self, task: str) -> list[Metric]:
         return [metric for metric in TASKS[task].metrics if metric.source in self.sources[task]]
 
+    def headlines(self, task: str) -> list[Metric]:
+        """The metrics that reports show for every subset."""
+        own = (TASKS[task].headline, MEDIAN_HEADING_ERROR)
+        return [metric for metric in own if metric.source in self.sources[task]]
+
     def scope(self, words: str) -> tuple[Subset, ...]:
         """The subsets that `mean`, `selected` or a list of selectors stands for."""
         if words == "mean":
@@ -151,7 +165,7 @@ class Results:
         if task is not None and task not in TASKS:
             raise unknown_name("task", task, TASKS)
         if task is not None and task not in self.tasks:
-            raise OptionError(f"This run scores {self.tasks[0]}, not {task}.")
+            raise OptionError(f"This run scores {' and '.join(self.tasks)}, not {task}.")
         return (task,) if task else self.tasks
 
     def resolve(self, metric: str | Metric, task: str | None) -> tuple[str, Metric]:
@@ -173,7 +187,7 @@ class Results:
             )
         if len(fitting) > 1:
             raise OptionError(
-                f"This run has {metric} for both tasks. Say which: "
+                f"This run has {metric} for several tasks. Say which: "
                 f"{' or '.join(own for own, _ in fitting)}."
             )
         for unscored in () if task else self.provenance.get("unscored_tasks", ()):
@@ -188,15 +202,32 @@ class Results:
         self, task: str, metric: Metric, subsets: Sequence[Subset], group: str | None = None
     ) -> Fraction:
         """The mean over subsets, or its RCE as in equation 1 of the paper."""
-        self.require(task, subsets)
-        values = [self._summarized(task, metric, subset, group) for subset in subsets]
+        defined = self.where_defined(task, metric, subsets, group)
+        values = [self._summarized(task, metric, subset, group) for subset in defined]
         mean = sum(values, Fraction()) / len(values)
         if not metric.is_rce:
             return mean
         clean = self.figure(task, metric.plain(), [CLEAN], group)
-        if clean == 0:
-            raise NotMeasuredError(f"RCE is undefined, since {metric.base} is 0 on clean images.")
-        return (clean - mean) / clean
+        if metric.good_part(clean) == 0:
+            raise NotMeasuredError(
+                f"RCE is undefined, since {metric.base} is {clean} on clean images."
+            )
+        return 1 - metric.good_part(mean) / metric.good_part(clean)
+
+    def where_defined(
+        self, task: str, metric: Metric, subsets: Sequence[Subset], group: str | None = None
+    ) -> Sequence[Subset]:
+        """The subsets that count in a mean. An AUROC needs right answers and wrong ones."""
+        self.require(task, subsets)
+        if metric.statistic != "auroc":
+            return subsets
+        tallies = {s: confidence.tally(self.column(task, s, metric.source, group)) for s in subsets}
+        if defined := [subset for subset, tally in tallies.items() if all(map(np.any, tally))]:
+            return defined
+        raise NotMeasuredError(
+            f"{metric.base} is undefined, since the answers are all right or all wrong. Gate it on "
+            "a mean, or gate silent_failures."
+        )
 
     def require_planned(self, subsets: Iterable[Subset]) -> None:
         if left_out := [subset for subset in subsets if subset not in self.subsets]:
@@ -217,16 +248,42 @@ class Results:
     def per_query(
         self, task: str, metric: Metric, subset: Subset, group: str | None = None
     ) -> NDArray[Any]:
-        column = self._column(task, subset, metric.source)
-        values = metric.per_query(column, self.provenance["gallery_size"])
-        return values if group is None else values.compress(self.members(group)[: len(values)], 0)
+        column = self.column(task, subset, metric.source, group)
+        return metric.per_query(column, self.provenance["gallery_size"])
+
+    def column(self, task: str, subset: Subset, source: str, group: str | None = None) -> Column:
+        """A column of outcomes, whether it is stored or derived from those that are."""
+        column = self.outcomes[task, subset].get(source)
+        if column is None:
+            key = task, subset, source, self.count(subset), self.count(CLEAN)
+            if key not in self._derived:
+                outcomes = self.graded(task, subset)
+                self._derived[key] = (
+                    outcomes[source]
+                    if source in outcomes
+                    else TASKS[task].derived(source, outcomes, self.truth)
+                )
+            column = self._derived[key]
+        return column if group is None else column.compress(self.members(group)[: len(column)], 0)
+
+    def graded(self, task: str, subset: Subset) -> Outcomes:
+        """The outcomes as they are saved, with any confidences graded by the clean ones."""
+        outcomes = self.outcomes[task, subset]
+        if "confidence" not in outcomes:
+            return outcomes
+        key = task, subset, self.count(subset), self.count(CLEAN)
+        if key not in self._graded:
+            clean = self.outcomes.get((task, CLEAN), outcomes)  # a lost worker may have had them
+            self._graded[key] = confidence.graded(outcomes, clean["confidence"])
+        return self._graded[key]
 
     def guess(self, task: str) -> Guess:
         """How the clean outcomes compare with guessing."""
         self.require(task, [CLEAN])
         key = task, self.count(CLEAN)
         if key not in self._guesses:
-            self._guesses[key] = TASKS[task].guess(self.outcomes[task, CLEAN], self.provenance)
+            clean = self.outcomes[task, CLEAN]
+            self._guesses[key] = TASKS[task].guess(clean, self.truth, self.provenance)
         return self._guesses[key]
 
     def error_quantile(
@@ -253,10 +310,13 @@ class Results:
         self._members: dict[str, NDArray[np.bool_]] = {}
         self._sorted_errors: dict[object, Column] = {}
         self._derived: dict[object, Column] = {}
+        self._graded: dict[object, Outcomes] = {}
         self._guesses: dict[object, Guess] = {}
 
     def _summarized(self, task: str, metric: Metric, subset: Subset, group: str | None) -> Fraction:
         """Exact, so that a score equal to its limit is judged as equal."""
+        if metric.statistic == "auroc":
+            return confidence.auroc(self.column(task, subset, metric.source, group))
         values = self.per_query(task, metric, subset, group)
         if not len(values):
             raise NotMeasuredError(f"Scoring stopped before any query of {group}.")
@@ -268,15 +328,6 @@ class Results:
         if metric.is_error:
             return Fraction(int(values.sum()), values.size * metric.unit.stored)
         return Fraction(int(np.count_nonzero(values)), values.size)
-
-    def _column(self, task: str, subset: Subset, source: str) -> Column:
-        outcomes = self.outcomes[task, subset]
-        if source in outcomes:
-            return outcomes[source]
-        key = task, subset, source, self.count(subset)
-        if key not in self._derived:
-            self._derived[key] = TASKS[task].derived(source, outcomes, self.truth)
-        return self._derived[key]
 
 
 @dataclass(frozen=True)

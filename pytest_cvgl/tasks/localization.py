@@ -1,12 +1,11 @@
 """Localization: where in this tile is the camera?
 
-These columns are stored for each query, with a value for each of its tiles:
+The columns of `poses.py` are stored for each query, with a value for each of its tiles. So are
+these, for clean images only:
 
-    error         millimetres from the truth; whole centimetres in corrupted subsets
-    points        first queries only: the predicted x and y, in thousandths of the tile
-    true_points   clean only: the truth for `points`
-    decoy_error   clean only: the error when the model is given another query's ground image
-    centre_error  clean only: the error of answering the tile's centre
+    true_points   the truth for `points`
+    decoy_error   the error when the model is given another query's ground image
+    centre_error  the error of answering the tile's centre
 """
 
 from __future__ import annotations
@@ -17,45 +16,58 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_cvgl.errors import DataError, ModelError
-from pytest_cvgl.tasks.metric import MEDIAN_ERROR, POSITION_METRICS, within
-from pytest_cvgl.tasks.outcomes import MILLIMETRES, Column, Outcomes, to_centimetres, whole
+from pytest_cvgl.errors import DataError
+from pytest_cvgl.model.pose import Pose
+from pytest_cvgl.tasks import poses
+from pytest_cvgl.tasks.headings import heading_guess
+from pytest_cvgl.tasks.metric import (
+    CONFIDENCE_METRICS,
+    CONFIDENCE_SOURCES,
+    MEDIAN_ERROR,
+    MEDIAN_HEADING_ERROR,
+    POSE_METRICS,
+    within,
+)
+from pytest_cvgl.tasks.outcomes import MILLIMETRES, Column, Floats, Outcomes, Truth, whole
 from pytest_cvgl.tasks.slips import likely_slip
-from pytest_cvgl.tasks.task import Answers, Guess, Task, chernoff_bound
+from pytest_cvgl.tasks.task import Answers, Guess, Question, Task, chernoff_bound, likeliest
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
-    from pytest_cvgl.datasets.records import Dataset, Position
-    from pytest_cvgl.model.calls import CheckedModel, Encoded
+    from pytest_cvgl.datasets.records import Dataset, Position, Query
+    from pytest_cvgl.model.calls import CheckedModel
     from pytest_cvgl.model.meta import Meta
 
-THOUSANDTHS = 1000
-_POINTS_KEPT = 64
-# A camera may lie a little outside its tile, but an answer this far out is in other units.
-_FARTHEST_FRACTION = 10
 # A collapsed regression head can lean the right way every time, by a centimetre.
-_MOST_OF_THE_DECOYS_ERROR = 0.95
+MOST_OF_A_GUESSES_ERROR = 0.95
 _GUESSES = {"decoy_error": "with the wrong ground images", "centre_error": "at the tile's centre"}
 
 
 class Localization(Task):
     name = "localization"
-    metrics = POSITION_METRICS
+    roles = ("localization",)
+    metrics = (*POSE_METRICS, *CONFIDENCE_METRICS)
     headline, rce_base = MEDIAN_ERROR, within(5)
-    compared = (MEDIAN_ERROR, within(5))
-    measured_by = {"error": "localization"}  # noqa: RUF012
+    compared = (MEDIAN_ERROR, within(5), MEDIAN_HEADING_ERROR)
+    measured_by = {  # noqa: RUF012
+        "error": "localization",
+        **poses.MEASURED_BY,
+        **dict.fromkeys(CONFIDENCE_SOURCES, "a localize that returns a Pose with a confidence"),
+    }
+    read_from_pose = {"heading_error": "heading"} | dict.fromkeys(CONFIDENCE_SOURCES, "confidence")
     sample_can_clear_guessing = False  # its mean error counts, which no sample bounds
     answers_in_tiles = True
 
     def sources(self, dataset: Dataset) -> tuple[str, ...]:
-        return ("error",)
+        return *poses.error_sources(dataset), *CONFIDENCE_SOURCES
 
-    def answer(self, model: CheckedModel, ground: Encoded, tiles: Sequence[Encoded]) -> Tensor:
-        return model.localize_in_each(ground, tiles)
+    def truth(self, dataset: Dataset, queries: Sequence[Query]) -> dict[str, Column]:
+        return poses.true_headings(dataset, queries)
+
+    def answer(self, model: CheckedModel, question: Question, answers: Answers) -> Pose:
+        return model.localize_in_each(question.ground, question.tiles)
 
     def outcomes(self, model: CheckedModel, answers: Answers) -> Outcomes:
-        points = _fractions(model, answers.to_queries[self.name], answers)
+        pose = poses.joined(model, answers.to_queries[self.name], answers)
         truth = np.array(
             [
                 [
@@ -65,27 +77,22 @@ class Localization(Task):
                 for query, metas in zip(answers.queries, answers.tile_metas, strict=True)
             ]
         )
-        position, size, scale = truth[..., :2], truth[..., 2:4], truth[..., 4]
+        true_points, extents = truth[..., :2], truth[..., 2:]
 
-        def error_of(fractions: NDArray[np.floating] | float) -> Column:
-            return whole(np.linalg.norm(fractions * size - position, axis=-1) * scale * MILLIMETRES)
+        def error_of(points: Floats | float) -> Column:
+            return whole(np.linalg.norm((points - true_points) * extents, axis=-1) * MILLIMETRES)
 
-        error = error_of(points)
-        outcomes = {"error": error if answers.is_clean else to_centimetres(error)}
-        if answers.is_first:
-            outcomes["points"] = whole(THOUSANDTHS * points[:_POINTS_KEPT])
+        outcomes = poses.pose_outcomes(pose, (pose.position - true_points) * extents, answers)
         if answers.is_clean:
-            outcomes["decoy_error"] = error_of(
-                _fractions(model, answers.to_decoys[self.name], answers)
-            )
-            outcomes["centre_error"] = error_of(0.5)
+            to_decoys = poses.joined(model, answers.to_decoys[self.name], answers)
+            outcomes |= {"decoy_error": error_of(to_decoys.position), "centre_error": error_of(0.5)}
         if answers.is_clean and answers.is_first:
-            outcomes["true_points"] = whole(THOUSANDTHS * (position / size)[:_POINTS_KEPT])
+            outcomes["true_points"] = poses.first_points(true_points)
         return outcomes
 
-    def guess(self, clean: Outcomes, provenance: Mapping[str, Any]) -> Guess:
+    def guess(self, clean: Outcomes, truth: Truth, provenance: Mapping[str, Any]) -> Guess:
         error, decoy_error = clean["error"], clean["decoy_error"]
-        ignores_the_image = error.sum() > _MOST_OF_THE_DECOYS_ERROR * decoy_error.sum()
+        ignores_the_image = error.sum() > MOST_OF_A_GUESSES_ERROR * decoy_error.sum()
         # Both averages must lose, since a few lost queries can raise a useful model's mean.
         loses_to_the_centre = "centre_error" in clean and all(
             average(error) >= average(clean["centre_error"]) for average in (np.mean, np.median)
@@ -96,12 +103,20 @@ class Localization(Task):
             for name, how in _GUESSES.items()
             if name in clean
         )
-        slip = None
-        if "true_points" in clean:
-            points = (clean[name].reshape(-1, 2) for name in ("points", "true_points"))
-            slip = likely_slip(*(own / THOUSANDTHS for own in points))
         chance = 1 if is_guess else localization_chance(error, decoy_error)
-        return Guess(chance, ", and ".join(comparisons), "x comes before y", slip)
+        slip = slip_in(clean, np.full(len(error), True))
+        parts = [Guess(chance, ", and ".join(comparisons), "x comes before y", slip)]
+        if "heading" in clean and truth.headings is not None:
+            parts.append(heading_guess(clean["heading"][:, 0], truth.headings[: len(error)]))
+        return likeliest(parts)
+
+
+def slip_in(clean: Outcomes, counted: NDArray[np.bool_]) -> str | None:
+    """Look for a slip of coordinates in the stored points of the queries that are `counted`."""
+    if "true_points" not in clean:
+        return None
+    kept = (clean[name][counted[: len(clean[name])]] for name in ("points", "true_points"))
+    return likely_slip(*(points.reshape(-1, 2) / poses.THOUSANDTHS for points in kept))
 
 
 def localization_chance(error: Column, decoy_error: Column) -> float:
@@ -116,31 +131,13 @@ def localization_chance(error: Column, decoy_error: Column) -> float:
     )
 
 
-def _fractions(
-    model: CheckedModel, batches: Sequence[Tensor], answers: Answers
-) -> NDArray[np.floating]:
-    points = model.joined("localize", batches, answers.paths).cpu().numpy().astype(float)
-    if (farthest := abs(points).max()) > _FARTHEST_FRACTION:
-        raise ModelError(
-            f"{model.name}.localize returned {farthest:g}, far outside the tile. "
-            "Return (x, y) as fractions of its width and height, not as pixels or metres."
-        )
-    return points
-
-
 def _placed(dataset: Dataset, position: Position, meta: Meta) -> tuple[float, ...]:
-    """The camera's x and y, and the tile's width, height and metres per pixel."""
+    """The camera's x and y as fractions of the tile, and the tile's width and height in metres."""
     tile, size = dataset.tile(position.tile), (meta.width, meta.height)
-    if tile.size not in (None, size):
-        raise DataError(
-            f"{tile.path} is {size[0]}×{size[1]}, but its labels and scale are for "
-            f"{'×'.join(map(str, tile.size or ()))}. Use the tiles as they were downloaded."
-        )
-    if max(abs(position.x / size[0] - 0.5), abs(position.y / size[1] - 0.5)) > 1:
+    extent, x, y = tile.extent(size), position.x / size[0], position.y / size[1]
+    if max(abs(x - 0.5), abs(y - 0.5)) > 1:
         raise DataError(
             f"The camera at ({position.x:g}, {position.y:g}) is far outside {tile.path}, "
             f"which is {size[0]}×{size[1]}. Give positions in that image's pixels."
         )
-    if tile.metres_per_pixel is None:
-        raise DataError(f"{tile.path} has no metres per pixel, which localization needs.")
-    return position.x, position.y, *size, tile.metres_per_pixel
+    return x, y, *extent

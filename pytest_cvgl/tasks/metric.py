@@ -3,12 +3,15 @@
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from numpy.typing import NDArray
 
 from pytest_cvgl.errors import OptionError
-from pytest_cvgl.tasks.outcomes import MILLIMETRES, Column
+from pytest_cvgl.tasks.confidence import auroc_of_each
+from pytest_cvgl.tasks.outcomes import MILLIDEGREES, MILLIMETRES, Column
+
+Share = TypeVar("Share", Fraction, float, NDArray[Any])
 
 
 @dataclass(frozen=True)
@@ -18,30 +21,41 @@ class Unit:
     name: str
     symbol: str  # after a limit in a gate, and in a table's heading
     stored: int  # outcomes are whole numbers, and this many of them make one unit
+    largest: float
     in_tables: int = 1  # tables multiply a value by this
 
 
-SHARE = Unit("fractions", "%", stored=1, in_tables=100)
-METRES = Unit("metres", "m", stored=MILLIMETRES)
-UNITS = (SHARE, METRES)
+SHARE = Unit("fractions", "%", stored=1, largest=1, in_tables=100)
+METRES = Unit("metres", "m", stored=MILLIMETRES, largest=math.inf)
+DEGREES = Unit("degrees", "deg", stored=MILLIDEGREES, largest=180)
+UNITS = (SHARE, METRES, DEGREES)
+
+# The columns of errors. What comes before "error" also starts the name of a share within a limit.
+ERRORS = {
+    "error": METRES,
+    "lateral_error": METRES,
+    "longitudinal_error": METRES,
+    "heading_error": DEGREES,
+}
 
 
 @dataclass(frozen=True)
 class Metric:
     """A figure such as `recall@1` or `median_error`. Each task lists the metrics that it has.
 
-    A metric is either the share of queries that succeed, or a statistic of an error. The RCE of a
-    share is the same metric with `is_rce` set.
+    A metric is either a share, such as that of the queries which succeed, or a statistic of an
+    error. The RCE of a share is the same metric with `is_rce` set.
     """
 
     base: str  # its name, without `rce(…)`
     source: str  # the column of outcomes that it reads
     unit: Unit = SHARE
-    higher_is_better: bool = True
-    statistic: Literal["share", "mean", "quantile"] = "share"
+    statistic: Literal["share", "auroc", "mean", "quantile"] = "share"
     quantile: float | None = None
     # A share counts the outcomes below this bound. A flag counts those that are 1.
     bound: Fraction | Literal["1% of the gallery", "flag"] = "flag"
+    counts_failures: bool = False
+    has_threshold: bool = False  # it rests on a threshold that all the clean queries decide
     is_rce: bool = False
 
     def __str__(self) -> str:
@@ -49,12 +63,16 @@ class Metric:
 
     @property
     def is_share(self) -> bool:
-        return self.statistic == "share" and not self.is_rce
+        return not (self.is_error or self.is_rce)
 
     @property
     def is_error(self) -> bool:
-        """Errors have no upper limit, so they are compared in proportion and not in points."""
-        return self.statistic != "share"
+        """Errors are compared in proportion, and shares in points."""
+        return self.unit is not SHARE
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.is_share and not self.counts_failures
 
     @property
     def worse(self) -> int:
@@ -64,21 +82,27 @@ class Metric:
     def rce(self) -> "Metric":
         if self.is_error:
             raise OptionError(f"RCE is a share's relative drop, and {self} is in {self.unit.name}.")
-        return self if self.is_rce else self._toggled()
+        return replace(self, is_rce=True)
 
     def plain(self) -> "Metric":
         """The share behind an RCE, or else this metric."""
-        return self._toggled() if self.is_rce else self
+        return replace(self, is_rce=False) if self.is_rce else self
+
+    def good_part(self, share: Share) -> Share:
+        """The share whose drop RCE measures: for a share of failures, it is the rest."""
+        return 1 - share if self.counts_failures else share
 
     def cutoff(self, gallery_size: int) -> Fraction:
         is_fixed = isinstance(self.bound, Fraction)
         return Fraction(self.bound if is_fixed else max(1, gallery_size // 100))
 
     def per_query(self, column: Column, gallery_size: int) -> NDArray[Any]:
-        """Successes or stored errors: a row for each query, with a column for each of its tiles."""
-        rows = column.reshape(len(column), -1)
+        """Flags or stored errors: a row for each query, with a column for each of its tiles."""
+        rows = column[:, None] if column.ndim == 1 else column
         if self.is_error:
             return rows
+        if self.statistic == "auroc":
+            return auroc_of_each(rows)
         return rows == 1 if self.bound == "flag" else rows < math.ceil(self.cutoff(gallery_size))
 
     def show(self, value: Fraction | float) -> str:
@@ -89,9 +113,6 @@ class Metric:
     def show_drop(self, drop: Fraction | float) -> str:
         return self.show(drop) if self.is_error else f"{100 * float(drop):.2f} points"
 
-    def _toggled(self) -> "Metric":
-        return replace(self, is_rce=not self.is_rce, higher_is_better=not self.higher_is_better)
-
 
 def recall(k: int | str, prefix: str = "") -> Metric:
     if k == "1%":
@@ -101,21 +122,44 @@ def recall(k: int | str, prefix: str = "") -> Metric:
     return Metric(f"{prefix}recall@{k}", f"{prefix}rank", bound=Fraction(k))
 
 
-def within(metres: float | str) -> Metric:
-    if not 0 < float(metres) < float("inf"):
-        raise OptionError(f"No error is within {metres} m. Give a distance above zero.")
-    return Metric(f"within@{float(metres):g}m", "error", bound=Fraction(str(metres)) * MILLIMETRES)
+def within(limit: float | str, source: str = "error") -> Metric:
+    """The share of errors that are strictly below a limit, which is in the error's own unit."""
+    unit = ERRORS[source]
+    if not 0 < float(limit) < unit.largest:
+        allowed = "above zero" if math.isinf(unit.largest) else f"between 0 and {unit.largest}"
+        raise OptionError(
+            f"Either no error or every error is within {limit} {unit.symbol}. "
+            f"Give a limit {allowed}."
+        )
+    name = f"{source.removesuffix('error')}within@{float(limit):g}{unit.symbol}"
+    return Metric(name, source, bound=Fraction(str(limit)) * unit.stored)
 
 
-def error_statistics(source: str, unit: Unit) -> tuple[Metric, Metric, Metric]:
-    """The mean, the median and the 95th percentile of a column of errors."""
-    mean = Metric(f"mean_{source}", source, unit, higher_is_better=False, statistic="mean")
-    return (
-        mean,
-        replace(mean, base=f"median_{source}", statistic="quantile", quantile=0.5),
-        replace(mean, base=f"p95_{source}", statistic="quantile", quantile=0.95),
-    )
+def error_statistic(statistic: str, source: str = "error") -> Metric:
+    """The `mean`, the `median` or a percentile such as `p95` of a column of errors."""
+    name, unit = f"{statistic}_{source}", ERRORS[source]
+    if statistic == "mean":
+        return Metric(name, source, unit, "mean")
+    percent = 50 if statistic == "median" else Fraction(statistic.removeprefix("p"))
+    if not 0 < percent < 100:
+        raise OptionError(f"{name} is no percentile. Give one between 0 and 100, as in p99_error.")
+    return Metric(name, source, unit, "quantile", float(percent / 100))
 
 
-MEAN_ERROR, MEDIAN_ERROR, P95_ERROR = error_statistics("error", METRES)
-POSITION_METRICS = (MEAN_ERROR, MEDIAN_ERROR, P95_ERROR, *map(within, (1, 3, 5)))
+def metrics_of_error(source: str) -> tuple[Metric, ...]:
+    statistics = (error_statistic(statistic, source) for statistic in ("mean", "median", "p95"))
+    return *statistics, *(within(limit, source) for limit in (1, 3, 5))
+
+
+MEAN_ERROR, MEDIAN_ERROR = error_statistic("mean"), error_statistic("median")
+MEDIAN_HEADING_ERROR = error_statistic("median", "heading_error")
+POSITION_METRICS = metrics_of_error("error")
+POSE_METRICS = tuple(metric for source in ERRORS for metric in metrics_of_error(source))
+ACCEPTED = Metric("accepted", "accepted", has_threshold=True)
+AUROC = Metric("confidence_auroc", "separation", statistic="auroc")
+CONFIDENCE_METRICS = (
+    ACCEPTED,
+    Metric("silent_failures", "silent", counts_failures=True, has_threshold=True),
+    AUROC,
+)
+CONFIDENCE_SOURCES = tuple(metric.source for metric in CONFIDENCE_METRICS)

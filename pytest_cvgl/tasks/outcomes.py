@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 Column: TypeAlias = NDArray[np.int64]  # a row for each query, in the order of scoring
 Outcomes: TypeAlias = dict[str, Column]
+Floats: TypeAlias = NDArray[np.floating]
 
 MILLIMETRES = 1000  # in a metre
+MILLIDEGREES = 1000  # in a degree
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,7 @@ class Truth:
     tiles: Column | None = None
     query_points: Column | None = None
     tile_points: Column | None = None
+    headings: Column | None = None  # in thousandths of a degree
 
     def of_rows(self, rows: Column) -> "Truth":
         return Truth(
@@ -32,14 +35,15 @@ class Truth:
             None if self.tiles is None else self.tiles[rows],
             None if self.query_points is None else self.query_points[rows],
             self.tile_points,
+            None if self.headings is None else self.headings[rows],
         )
 
 
-def whole(values: NDArray[np.floating]) -> Column:
+def whole(values: Floats) -> Column:
     return np.asarray(np.rint(values), np.int64)
 
 
-def to_centimetres(millimetres: Column) -> Column:
+def to_hundredths(thousandths: Column) -> Column:
     """Round errors, which saves a fifth of their storage, but never up onto a limit such as 5 m."""
-    nearest = (millimetres + 5) // 10 * 10
-    return np.asarray(nearest - 10 * (nearest // 100 > millimetres // 100))
+    nearest = (thousandths + 5) // 10 * 10
+    return np.asarray(nearest - 10 * (nearest // 100 > thousandths // 100))

@@ -14,6 +14,7 @@ from pytest_cvgl.model.calls import CheckedModel
 from pytest_cvgl.model.meta import Meta
 from pytest_cvgl.shortages import naming_shortages
 from pytest_cvgl.storage import digest
+from pytest_cvgl.tasks.confidence import in_order_of
 from pytest_cvgl.tasks.outcomes import Outcomes
 from pytest_cvgl.tasks.similarity import Similarity
 
@@ -50,7 +51,8 @@ class Gallery:
                 rows = slice(start, start + step)
                 scores = self._scores(ground[rows], metas[rows], queries[rows])
                 parts.append(self._ranker.outcomes(scores, queries[rows], with_rivals))
-        return {name: torch.cat([part[name] for part in parts]).cpu().numpy() for name in parts[0]}
+        columns = {name: torch.cat([p[name] for p in parts]).cpu().numpy() for name in parts[0]}
+        return columns | {"confidence": in_order_of(columns["confidence"])}
 
     def _scores(self, ground: Tensor, metas: list[Meta], queries: Sequence[Query]) -> Tensor:
         if self._similarity:
@@ -117,7 +119,8 @@ class Ranker:
         scores.scatter_(1, own, -torch.inf)
         rank = outcomes["rank"] = self._at_least(scores, own_score)
         tiles = self._indices([self._dataset.tile_index[query.tile] for query in queries])
-        outcomes["top"] = (scores.argmax(dim=1) - tiles) % scores.shape[1] * (rank > 0)
+        best_other, top = scores.max(dim=1, keepdim=True)
+        outcomes["top"] = (top[:, 0] - tiles) % scores.shape[1] * (rank > 0)
         if self._has_nearby:
             near = self._padded([(query.tile, *query.nearby) for query in queries])
             near_scores = scores.gather(1, near)
@@ -126,6 +129,8 @@ class Ranker:
         if self._has_overlapping:
             covering = self._padded([(query.tile, *query.overlapping) for query in queries])
             outcomes["hit"] = (rank == self._at_least(scores.gather(1, covering), own_score)).long()
+        second_other = scores.scatter_(1, top, -torch.inf).amax(dim=1, keepdim=True)
+        outcomes["confidence"] = abs(best_other - torch.maximum(own_score, second_other))[:, 0]
         return outcomes
 
     def _at_least(self, scores: Tensor, threshold: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ These columns are stored for each query:
     near_rank  the same for the best tile within 5 m, not counting tiles within 5 m
     hit        1 if only tiles that cover the query score as high as the true one
     top        the best tile's index minus the true tile's, modulo the gallery's size
+    confidence the margin between the scores of the best two places; see `confidence.py`
     rivals     clean only: other queries whose true tile scores at least as high
     lone_rank  clean only, if some tiles are identical: 1 + the rivals whose tile has no copy, or
                0 if the query's own tile has a copy
@@ -19,26 +20,34 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pytest_cvgl.geometry import metres_between
-from pytest_cvgl.tasks.metric import POSITION_METRICS, Metric, recall
+from pytest_cvgl.tasks.metric import (
+    CONFIDENCE_METRICS,
+    CONFIDENCE_SOURCES,
+    POSITION_METRICS,
+    Metric,
+    recall,
+)
 from pytest_cvgl.tasks.outcomes import MILLIMETRES, Column, Outcomes, Truth, whole
-from pytest_cvgl.tasks.task import Answers, Guess, Task, chernoff_bound
+from pytest_cvgl.tasks.task import Answers, Guess, Question, Task, chernoff_bound
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from pytest_cvgl.datasets.records import Dataset, Query
-    from pytest_cvgl.model.calls import CheckedModel, Encoded
+    from pytest_cvgl.model.calls import CheckedModel
 
 _KS: tuple[int | str, ...] = (1, 5, 10, "1%")
 
 
 class Retrieval(Task):
     name = "retrieval"
+    roles = ("retrieval",)
     metrics = (
         *(recall(k) for k in _KS),
         *(recall(k, "near_") for k in _KS),
         Metric("hit_rate", "hit"),
         *POSITION_METRICS,
+        *CONFIDENCE_METRICS,
     )
     headline = rce_base = recall(1)
     compared = (recall(1),)
@@ -47,6 +56,7 @@ class Retrieval(Task):
         "near_rank": "retrieval on CVACT",
         "hit": "retrieval on VIGOR",
         "error": "retrieval on a dataset with coordinates",
+        **dict.fromkeys(CONFIDENCE_SOURCES, "retrieval in a release that records confidences"),
     }
     sample_can_clear_guessing = True
     needs_gallery = True
@@ -56,12 +66,13 @@ class Retrieval(Task):
             "rank": True,
             "near_rank": any(query.nearby for query in dataset.queries),
             "hit": any(query.overlapping for query in dataset.queries),
-            "error": _has_coordinates(dataset),
+            "error": has_coordinates(dataset),
+            **dict.fromkeys(CONFIDENCE_SOURCES, True),
         }
         return tuple(source for source, present in available.items() if present)
 
-    def answer(self, model: CheckedModel, ground: Encoded, tiles: Sequence[Encoded]) -> Tensor:
-        return model.descriptors(ground)
+    def answer(self, model: CheckedModel, question: Question, answers: Answers) -> Tensor:
+        return model.descriptors(question.ground)
 
     def outcomes(self, model: CheckedModel, answers: Answers) -> Outcomes:
         assert answers.gallery is not None
@@ -71,7 +82,7 @@ class Retrieval(Task):
         return answers.gallery.outcomes(ground, answers.metas, answers.queries, answers.is_clean)
 
     def truth(self, dataset: Dataset, queries: Sequence[Query]) -> dict[str, Column]:
-        if not _has_coordinates(dataset):
+        if not has_coordinates(dataset):
             return {}
         return {
             "tiles": np.array([dataset.tile_index[query.tile] for query in queries]),
@@ -81,14 +92,14 @@ class Retrieval(Task):
 
     def derived(self, source: str, outcomes: Outcomes, truth: Truth) -> Column:
         """The error is the distance from the camera to the centre of the best tile."""
-        tiles, cameras, centres = truth.tiles, truth.query_points, truth.tile_points
-        assert tiles is not None and cameras is not None and centres is not None  # noqa: PT018
-        count = len(outcomes["top"])
-        best = centres[(tiles[:count] + outcomes["top"]) % len(centres)]
-        metres = metres_between(cameras[:count] / MILLIMETRES, best / MILLIMETRES)
+        if source != "error":
+            return super().derived(source, outcomes, truth)
+        assert truth.query_points is not None
+        best = retrieved_centres(outcomes, truth)
+        metres = metres_between(truth.query_points[: len(best)] / MILLIMETRES, best / MILLIMETRES)
         return whole(metres * MILLIMETRES)
 
-    def guess(self, clean: Outcomes, provenance: Mapping[str, Any]) -> Guess:
+    def guess(self, clean: Outcomes, truth: Truth, provenance: Mapping[str, Any]) -> Guess:
         chance = retrieval_chance(clean["rivals"], provenance["dataset_queries"])
         if "lone_rank" in clean and clean["lone_rank"].any():
             # Placeholders would hide a sound model, so it has a second try without them.
@@ -108,5 +119,12 @@ def retrieval_chance(rivals: Column, dataset_queries: int) -> float:
     )
 
 
-def _has_coordinates(dataset: Dataset) -> bool:
+def retrieved_centres(outcomes: Outcomes, truth: Truth) -> Column:
+    """The centre of each query's best tile, in millimetres."""
+    tiles, centres, top = truth.tiles, truth.tile_points, outcomes["top"]
+    assert tiles is not None and centres is not None  # noqa: PT018
+    return centres[(tiles[: len(top)] + top) % len(centres)]
+
+
+def has_coordinates(dataset: Dataset) -> bool:
     return all(record.point for records in (dataset.queries, dataset.gallery) for record in records)

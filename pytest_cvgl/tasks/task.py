@@ -16,12 +16,18 @@ from pytest_cvgl.tasks.metric import Metric
 from pytest_cvgl.tasks.outcomes import Column, Outcomes, Truth
 
 if TYPE_CHECKING:  # saved results are judged without torch or OpenCV
-    from torch import Tensor
-
     from pytest_cvgl.datasets.records import Dataset, Query
     from pytest_cvgl.model.calls import CheckedModel, Encoded
     from pytest_cvgl.model.meta import Meta
     from pytest_cvgl.tasks.ranking import Gallery
+
+
+class Question(NamedTuple):
+    """One batch, as a task puts it to the model."""
+
+    ground: Encoded
+    tiles: Sequence[Encoded]  # a batch for each of the queries' own tiles, if a task needs them
+    encode_tiles: Callable[[Sequence[int]], Encoded]  # any others, by their gallery indices
 
 
 @dataclass
@@ -36,8 +42,8 @@ class Answers:
     metas: list[Meta] = field(default_factory=list)
     tile_metas: list[tuple[Meta, ...]] = field(default_factory=list)  # of each query's tiles
     # For each task, by name: the answers to the queries' own ground images, and to their decoys.
-    to_queries: dict[str, list[Tensor]] = field(default_factory=lambda: defaultdict(list))
-    to_decoys: dict[str, list[Tensor]] = field(default_factory=lambda: defaultdict(list))
+    to_queries: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    to_decoys: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
 
     @property
     def paths(self) -> list[Path]:
@@ -51,6 +57,13 @@ class Guess(NamedTuple):
     comparison: str  # what guessing scores, as the end of a sentence
     advice: str
     slip: str | None = None  # a certain cause, which replaces the advice
+    subject: str | None = None  # what is guessed, if that is only a part of the task
+    metric: Metric | None = None  # the figure to quote, if not the task's headline
+
+
+def likeliest(guesses: Sequence[Guess]) -> Guess:
+    """A task with several parts is guessed if any of them is."""
+    return max(guesses, key=lambda guess: guess.chance)
 
 
 class Task(ABC):
@@ -62,22 +75,30 @@ class Task(ABC):
     """
 
     name: str
+    roles: tuple[str, ...]  # those that the adapter must have
     metrics: tuple[Metric, ...]  # those that every report shows, if the run has their source
     headline: Metric
     rce_base: Metric  # the share that a bare `rce` is about
-    compared: tuple[Metric, ...]  # with a baseline, unless a gate says otherwise
+    compared: tuple[Metric, ...]  # with a baseline that has them, unless a gate says otherwise
     measured_by: Mapping[str, str]  # for each source, what a run needs in order to have it
+    read_from_pose: Mapping[str, str] = {}  # the sources that need an optional field of `Pose`
     sample_can_clear_guessing: bool  # or else early stopping scores every clean image
     needs_gallery = False
     answers_in_tiles = False  # the model answers in each of a query's tiles, and gets decoys too
+
+    def lack_of_truth(self, dataset: Dataset) -> str | None:
+        """Say why the dataset cannot score this task, if it cannot."""
+        if self.name in dataset.tasks:
+            return None
+        return f"it has the truth for {' and '.join(dataset.tasks)} only"
 
     @abstractmethod
     def sources(self, dataset: Dataset) -> tuple[str, ...]:
         """The columns that metrics can read on this dataset. The first is always stored."""
 
     @abstractmethod
-    def answer(self, model: CheckedModel, ground: Encoded, tiles: Sequence[Encoded]) -> Tensor:
-        """Get the model's answers for one batch, with a row for each ground image."""
+    def answer(self, model: CheckedModel, question: Question, answers: Answers) -> Any:
+        """Get the model's answers for the batch that follows those in `answers`."""
 
     @abstractmethod
     def outcomes(self, model: CheckedModel, answers: Answers) -> Outcomes:
@@ -89,10 +110,17 @@ class Task(ABC):
 
     def derived(self, source: str, outcomes: Outcomes, truth: Truth) -> Column:
         """Compute a source that is not stored, from the columns that are."""
-        raise KeyError(source)
+        is_right = self.is_right(outcomes)
+        if source == "silent":
+            return outcomes["accepted"].reshape(is_right.shape) * ~is_right
+        return 2 * outcomes["confidence_step"].reshape(is_right.shape) + is_right
+
+    def is_right(self, outcomes: Outcomes) -> NDArray[np.bool_]:
+        """Which answers count as right, for the metrics that divide right from wrong."""
+        return self.rce_base.per_query(outcomes[self.rce_base.source], gallery_size=0)
 
     @abstractmethod
-    def guess(self, clean: Outcomes, provenance: Mapping[str, Any]) -> Guess:
+    def guess(self, clean: Outcomes, truth: Truth, provenance: Mapping[str, Any]) -> Guess:
         """Test whether the model does better with the right ground images than with wrong ones."""
 
 

@@ -79,7 +79,7 @@ def test_accents_match_in_either_unicode_form(tmp_path):
         ("camera", "X", "column x twice"),
         ("ground", "street", "no header with the columns ground and aerial"),
         ("a/2.png,30,40.25,0.25", "a/1.png,30,40.25,0.5", "another scale"),
-        ("g/2.jpg", "g/é 1.jpg", "more than once"),
+        ("g/2.jpg,a/2.png", "g/é 1.jpg,a/1.png", "more than once|another scale or centre"),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_refused(tmp_path, old, new, message):
@@ -128,3 +128,22 @@ def test_unusable_localizations_fail(tmp_path, methods, message):
     model = type("Faulty", (MatchingFinder,), methods)()
     with pytest.raises(ModelError, match=message):
         evaluate(model, open_dataset("csv", write_marked_manifest(tmp_path)), "clean")
+
+
+def test_one_photograph_may_be_asked_about_in_several_tiles(tmp_path):
+    text = (
+        "ground,aerial,Heading,fx,fy,cx,cy\ng/2.jpg,a/1.png,-30°,7,8,6,1.5\ng/2.jpg,a/2.png,45,,,,"
+    )
+    first, second = read(tmp_path, text).queries
+    assert (first.id, first.heading, first.intrinsics) == (
+        "g/2.jpg in a/1.png",
+        -30,
+        (7, 8, 6, 1.5),
+    )
+    assert (second.id, second.heading, second.intrinsics) == ("g/2.jpg in a/2.png", 45, None)
+
+
+def test_radians_are_not_taken_for_degrees(tmp_path):
+    rows = "".join(f"g/{n}.jpg,a/1.png,{n * 0.6 - 3}\n" for n in range(10))
+    with pytest.raises(DataError, match="look like radians"):
+        read(tmp_path, f"ground,aerial,heading\n{rows}")

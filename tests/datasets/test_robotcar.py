@@ -12,6 +12,7 @@ from pytest_cvgl.subsets import CLEAN
 from support.adapters import CentreGuess, MarkerFinder
 from support.layouts import save, save_text, touch, with_blank_images
 from support.pictures import scene
+from support.poses import FixedPose
 
 # A control point near the top-left corner of the map, and two places close to it.
 FRAMES = {
@@ -89,16 +90,22 @@ def test_a_scaled_map_and_unmatched_headings_are_refused(root):
         open_dataset("robotcar", root)
 
 
-def test_the_centre_guess_on_the_real_splits(reference_dir, tmp_path):
+@pytest.fixture(scope="module")
+def real_root(reference_dir, tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("robotcar")
     splits = tmp_path / "Oxford_split"
     splits.symlink_to(reference_dir / "data/index/RobotCar/Oxford_split")
     lines = [line for path in splits.glob("*.txt") for line in path.read_text().splitlines()]
     touch([tmp_path / "satellite_map_new.png", *(tmp_path / line.split()[0] for line in lines)])
-    dataset = open_dataset("robotcar", tmp_path)
+    return tmp_path
+
+
+def test_the_centre_guess_on_the_real_splits(real_root):
+    dataset = open_dataset("robotcar", real_root)
     example = next(query for query in dataset.queries if "619787.1450088092" in query.id)
     assert example.positions[0][1:] == pytest.approx((408.91, 334.33), abs=0.005)
 
-    stand_in = with_blank_images(dataset, tmp_path, 800)
+    stand_in = with_blank_images(dataset, real_root, 800)
     scores = subset_scores(evaluate(CentreGuess(), stand_in, "clean"), "localization", CLEAN)
     published = {
         "2015-08-14-14-54-57": (1673, 14.216, 14.949),
@@ -114,3 +121,30 @@ def test_the_centre_guess_on_the_real_splits(reference_dir, tmp_path):
     assert scores["across_groups"]["mean_error"] == pytest.approx(
         {"mean": np.mean(means), "deviation": np.std(means)}, abs=6e-4
     )
+
+
+def test_always_answering_north_on_the_real_splits(real_root):
+    """The check values come from CCVPE's heading array, projected along the true heading."""
+    dataset = open_dataset("robotcar", real_root, up="north")
+    assert dataset.queries[0].heading == pytest.approx(257.081, abs=5e-4)
+    stand_in = with_blank_images(dataset, real_root, 800)
+    clean = evaluate(FixedPose(heading=0), stand_in, "clean", batch_size=256)["clean"]
+    published = {
+        "2015-08-14-14-54-57": ((87.274, 88.738, 14.216, 9.073, 9.090), (1.20, 3.89, 7.53)),
+        "2015-08-12-15-04-18": ((88.428, 91.130, 14.285, 9.132, 9.148), (1.46, 3.63, 7.73)),
+        "2015-02-10-11-58-05": ((88.509, 90.138, 14.266, 9.004, 9.243), (1.58, 3.28, 6.73)),
+    }
+    names = "mean_heading", "median_heading", "mean", "mean_longitudinal", "mean_lateral"
+    for traversal, (errors, recalls) in published.items():
+        ours = [clean.value(f"{name}_error", group=traversal) for name in names]
+        assert ours == pytest.approx(errors, abs=1e-3)
+        ours = [100 * clean.value(f"heading_within@{n}deg", group=traversal) for n in (1, 3, 5)]
+        assert ours == pytest.approx(recalls, abs=5e-3)
+
+
+def test_only_north_up_patches_have_a_heading_and_they_can_do_without(root):
+    assert not open_dataset("robotcar", root).has_headings
+    headings = [query.heading for query in open_dataset("robotcar", root, up="north").queries]
+    assert headings == pytest.approx([90, 325, 200])
+    (root / "Oxford_split/test_yaw.npy").unlink()
+    assert not open_dataset("robotcar", root, up="north").has_headings

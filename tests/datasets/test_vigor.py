@@ -1,4 +1,6 @@
 import shutil
+from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -7,9 +9,11 @@ import pytest
 from pytest_cvgl import DataError, OptionError, evaluate, open_dataset
 from pytest_cvgl.gates.guessing import no_better_than_guessing
 from pytest_cvgl.geometry import metres_between
+from pytest_cvgl.subsets import CLEAN
 from support.adapters import CentreGuess, MarkerFinder, Pixels
 from support.layouts import save, save_text, touch, with_blank_images
 from support.pictures import scene
+from support.poses import ObeysTheImage, haversine, numbered_tile, spelling
 
 # A real line of Chicago's corrected labels, whose camera is at row 343, column 349.
 PANORAMA = "L-1poX8YZAmBZVLMqBu-4w,41.877949,-87.689396,.jpg"
@@ -98,7 +102,9 @@ def test_cities_are_all_required_unless_narrowed(root):
         open_dataset("vigor-same", root, cities="New York")
 
 
-def test_the_centre_guess_on_the_real_labels(reference_dir, tmp_path):
+@pytest.fixture(scope="module")
+def real_root(reference_dir, tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("vigor")
     labels = tmp_path / "splits__corrected"
     labels.symlink_to(reference_dir / "data/index/VIGOR/splits__corrected")
     for city in labels.iterdir():
@@ -106,7 +112,11 @@ def test_the_centre_guess_on_the_real_labels(reference_dir, tmp_path):
         touch(tmp_path / city.name / "panorama" / line.split()[0] for line in lines)
         names = (city / "satellite_list.txt").read_text().split()
         touch(tmp_path / city.name / "satellite" / name for name in names)
-    dataset = open_dataset("vigor-same", tmp_path, cities="Chicago,Seattle")
+    return tmp_path
+
+
+def test_the_centre_guess_on_the_real_labels(real_root):
+    dataset = open_dataset("vigor-same", real_root, cities="Chicago,Seattle")
     assert len(dataset.queries) == dataset.official_queries == 12_739 + 11_875
     assert len(dataset.gallery) == 22_308 + 20_776
     for query in dataset.queries[::97]:
@@ -116,9 +126,61 @@ def test_the_centre_guess_on_the_real_labels(reference_dir, tmp_path):
             labelled, abs=0.6
         )
 
-    stand_in = with_blank_images(dataset, tmp_path, 640)
+    stand_in = with_blank_images(dataset, real_root, 640)
     results = evaluate(CentreGuess(), stand_in, "clean", batch_size=256)
     for city, expected in {"Chicago": (13.994, 14.542), "Seattle": (14.133, 14.735)}.items():
         ours = [results["clean"].value(f"{name}_error", group=city) for name in ("mean", "median")]
         assert ours == pytest.approx(expected, abs=6e-4)
     assert no_better_than_guessing(results, "localization")
+
+
+def test_a_city_keeps_its_rotations_from_the_whole_split(real_root):
+    draws = 360 * np.random.RandomState(0).uniform(size=52_605)
+    assert draws[:3] == pytest.approx([197.57286, 257.46817, 216.99482], abs=1e-5)  # CCVPE's file
+    dataset = open_dataset("vigor-same", real_root, cities="Chicago,Seattle", heading="unknown")
+    expected = 360 - np.r_[draws[13_884 : 13_884 + 11_875], draws[-12_739:]]
+    assert [query.heading for query in dataset.queries] == pytest.approx(expected)
+
+
+def test_end_to_end_metres_agree_with_degrees_on_the_real_labels(real_root):
+    """The model retrieves a tile of the query's own, or any other, and answers a fixed point."""
+    whole = open_dataset("vigor-same", real_root, cities="Chicago,Seattle")
+    queries, rng = whole.queries[::200], np.random.default_rng(0)
+    chosen = [
+        rng.choice([query.tile, *query.overlapping, queries[rng.integers(len(queries))].tile])
+        for query in queries
+    ]
+    tiles = sorted({*chosen, *(t for query in queries for t in (query.tile, *query.overlapping))})
+    points = rng.random((len(queries), 2))
+    for n, query in enumerate(queries):
+        if chosen[n] == query.tile:  # a perfect answer, by the labels
+            points[n] = np.divide(query.positions[0][1:], 640)
+    for n, tile in enumerate(chosen):
+        save(real_root / f"{n}.png", spelling(tiles.index(tile), *points[n]))
+    dataset = replace(
+        whole,
+        queries=[query._replace(path=real_root / f"{n}.png") for n, query in enumerate(queries)],
+        gallery=[
+            whole.tile(name)._replace(cut=partial(numbered_tile, number))
+            for number, name in enumerate(tiles)
+        ],
+    )
+    results = evaluate(ObeysTheImage(), dataset, "clean", tasks="end_to_end")
+    ours = dict(
+        zip(
+            results.truth.ids,
+            results.outcomes["end_to_end", CLEAN]["error"][:, 0] / 1000,
+            strict=True,
+        )
+    )
+    for query, tile, (x, y) in zip(queries, chosen, points, strict=True):
+        latitude, longitude = map(float, tile.removesuffix(".png").split("_")[1:])
+        degrees = np.degrees(640 * whole.tile(tile).metres_per_pixel / 6_371_004)
+        answer = (
+            latitude - (y - 0.5) * degrees,
+            longitude + (x - 0.5) * degrees / np.cos(np.radians(latitude)),
+        )
+        camera = map(float, query.id.split(",")[1:3])
+        assert ours[query.id] == pytest.approx(haversine(*answer, *camera), abs=0.003)
+        assert tile != query.tile or ours[query.id] < 0.6
+    assert max(ours.values()) > 2_500_000  # from Chicago to Seattle

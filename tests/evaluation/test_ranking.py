@@ -23,9 +23,11 @@ def oracle(scores, files, own, covering, near, all_true):
     rank = beating(mine, others)
     best = max(sorted(others), key=scores.__getitem__) if rank else own
     lone = [tile for tile in all_true if files.count(files[tile]) == 1]
+    second, first = sorted([-np.inf, *(scores[other] for other in set(place))])[-2:]
     with_copies = {"lone_rank": beating(mine, lone) if own in lone else 0}
     return (with_copies if len(set(files)) < len(files) else {}) | {
         "rank": rank,
+        "confidence": first - second,
         "top": (best - own) % len(files),
         "hit": int(beating(mine, others - {place[tile] for tile in covering}) == 0),
         "near_rank": beating(max(scores[tile] for tile in near), others - near),
@@ -46,7 +48,7 @@ def check_against_the_oracle(files, scores, true, covering, near, device):
     ours = ranker.outcomes(torch.tensor(scores, device=device), queries, with_rivals=True)
     for n, own in enumerate(true):
         expected = oracle(scores[n], files, own, covering[n], near[n], true)
-        assert {name: int(column[n]) for name, column in ours.items()} == expected
+        assert {name: float(column[n]) for name, column in ours.items()} == expected
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

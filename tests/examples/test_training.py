@@ -155,7 +155,7 @@ def test_a_turned_scene_still_puts_the_camera_at_its_point(way):
     for query in dataset.queries:
         tile, (_, x, y) = dataset.tile(query.tile), query.positions[0]
         ground, aerial, point = turned(query.read(), tile.read(), (x / 160, y / 160), way)
-        meta = PairMeta([], [Meta("", 160, 160, tile.metres_per_pixel)])
+        meta = PairMeta([Meta("", 512, 256)], [Meta("", 160, 160, tile.metres_per_pixel)])
         prepared = model.prepare_ground(ground)[None], model.prepare_aerial(aerial)[None]
-        errors.append(np.linalg.norm(model.localize(*prepared, meta)[0].numpy() - point))
+        errors.append(np.linalg.norm(model.localize(*prepared, meta).position[0].numpy() - point))
     assert np.median(errors) < 0.02

@@ -5,7 +5,7 @@ import pytest_cvgl_examples
 from pytest_cvgl_examples.birdseye import Birdseye
 from pytest_cvgl_examples.polar import Polar
 
-from pytest_cvgl import assert_error_below, assert_recall_above, evaluate, open_dataset
+from pytest_cvgl import assert_error_below, assert_recall_above, evaluate, judge, open_dataset
 
 
 def test_polar_finds_most_real_pairs(reference_dir):
@@ -42,3 +42,9 @@ def test_examples_use_only_the_public_api():
     }
     public = {"pytest_cvgl", "pytest_cvgl.enhance"}
     assert {name for name in modules if name.split(".")[0] == "pytest_cvgl"} == public
+
+
+def test_birdseye_finds_the_heading_too():
+    dataset = open_dataset("demo-vigor", size=24, shrink=4, heading="unknown")
+    gates = ["clean: median_error < 1m", "clean: median_heading_error < 3deg"]
+    assert judge(evaluate(Birdseye(), dataset, "clean", gates=gates))

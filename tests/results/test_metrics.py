@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pytest_cvgl import NotMeasuredError
-from pytest_cvgl.tasks.outcomes import to_centimetres
+from pytest_cvgl.tasks.outcomes import to_hundredths
 from support.outcomes import full_run, made_up
 
 # Table 2 of the paper: L2LTR on CVUSA-C, in percent.
@@ -49,9 +49,9 @@ def test_the_mean_needs_all_80():
         made_up("retrieval", {"clean": [0, 0], "fog-1": [0, 1]}).value("rce")
 
 
-def test_rounding_to_centimetres_changes_no_share_and_no_mean():
+def test_rounding_to_hundredths_changes_no_share_and_no_mean():
     exact = np.arange(20_000)
-    stored = to_centimetres(exact)
+    stored = to_hundredths(exact)
     assert all(np.array_equal(stored < limit, exact < limit) for limit in (300, 1000, 5000))
     assert (stored % 10 == 0).all()
     assert abs((stored - exact).mean()) < 1

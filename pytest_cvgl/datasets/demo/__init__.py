@@ -71,8 +71,9 @@ def _in_shrunk_pixels(dataset: Dataset, shrink: int) -> Dataset:
 
 def _as_demo(dataset: Dataset, root: Path) -> Dataset:
     protocol = {**dataset.protocol, "demo_version": str(VERSION)}
-    records = dataset.queries, dataset.gallery
-    return Dataset(*records, dataset.tasks, protocol, synthetic=True, generated_as=root.name)
+    return replace(
+        dataset, protocol=protocol, official_queries=None, synthetic=True, generated_as=root.name
+    )
 
 
 def _generated(name: str, split: str, size: int, write: Callable[[Path, str, int], None]) -> Path:
