@@ -84,10 +84,11 @@ class Files(torch.utils.data.Dataset):
 def stored(size: str) -> dict[str, float]:
     """A plain DataLoader reads our export of the same subsets, from the page cache."""
     from pytest_cvgl.commands.export import export
+    from pytest_cvgl.options import Options
 
     dataset, folder = photographs(size), Path(os.environ["CVGL_CACHE_DIR"], f"{size}-C")
     distinct = replace(dataset, queries=dataset.queries[: len(dataset.gallery)])
-    export(distinct, folder, "all", seed=0, dry_run=False)
+    export(distinct, folder, Options(subsets="all"), dry_run=False)
     paths = sorted(folder.glob("*/**/*.jpg")) * (len(dataset.queries) // len(distinct.queries))
     cv2.setNumThreads(1)
     loader = torch.utils.data.DataLoader(Files(paths), batch_size=32, num_workers=cpu_count())

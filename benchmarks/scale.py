@@ -19,7 +19,8 @@ from workloads import Network, peak_megabytes
 import pytest_cvgl
 from pytest_cvgl.datasets.vigor import SAME_AREA
 from pytest_cvgl.evaluation.plan import Plan
-from pytest_cvgl.tasks.ranking import Ranker, cosine
+from pytest_cvgl.tasks.gallery import cosine
+from pytest_cvgl.tasks.ranking import Ranker
 
 CVACT_TEST, DIMENSIONS = 92_802, (1_024, 8_192)
 MEMORY_CAP = 4 * 2**30

@@ -39,7 +39,14 @@ class Dsm(TwoBranches):
         self.ground = branch(width, pretrained, wraps=False)
         self.aerial = branch(width, pretrained, wraps=True)
 
-    def prepare_ground(self, image: Image) -> Image:
+    def prepare_ground(self, image: Image, meta: pytest_cvgl.Meta | None = None) -> Image:
+        if meta and meta.fov:  # the dataset has narrowed the panorama already
+            if self.aligned or self.fov < 360:
+                raise pytest_cvgl.OptionError(
+                    "With the data argument fov=, drop dsm's aligned and fov."
+                )
+            width = max(1, round(self.size[1] * meta.fov / 360))
+            return strip(image, self.family, (self.size[0], width), "area")
         whole = strip(image, self.family, self.size, "area")
         margin = int(self.size[1] * (1 - self.fov / 360) / 2)
         return whole[:, margin : self.size[1] - margin]

@@ -13,9 +13,12 @@ from .parts.checkpoints import State, renamed
 from .parts.pixels import IMAGENET, Image, Normalize, Size, resize
 from .parts.trainable import Pairs, Recipe, Settings, Trainable, Weights
 
+_GROUND_SIZES = {"vigor": (384, 768), "university": (384, 384)}
+
 
 class Sample4Geo(Trainable, pytest_cvgl.RetrievalModel):
     recipe = Recipe(learning_rate=1e-3, batch_size=128, epochs=40, weight_decay=0.01, cosine=True)
+    families = (*Trainable.families, "university")
     where_to_get_weights = "The authors link them from github.com/Skyy93/Sample4Geo."
 
     def __init__(
@@ -32,7 +35,7 @@ class Sample4Geo(Trainable, pytest_cvgl.RetrievalModel):
         ground_size: Size | None = None,
         aerial_size: Size = (384, 384),
     ) -> None:
-        self.ground_size = ground_size or (384 if self.family == "vigor" else 140, 768)
+        self.ground_size = ground_size or _GROUND_SIZES.get(self.family, (140, 768))
         self.aerial_size, self.normalize = aerial_size, Normalize(IMAGENET)
         self.model = extras.backbone(backbone, pretrained, num_classes=0)
         self.logit_scale = torch.nn.Parameter(torch.tensor(math.log(1 / 0.07)))

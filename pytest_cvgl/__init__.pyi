@@ -30,6 +30,7 @@ from .model.adapter import RetrievalModel as RetrievalModel
 from .model.meta import Intrinsics as Intrinsics
 from .model.meta import Meta as Meta
 from .model.meta import PairMeta as PairMeta
+from .model.networks import NetworkAdapter as NetworkAdapter
 from .model.pose import Pose as Pose
 from .results.file import load_results as load_results
 from .results.file import save_results as save_results

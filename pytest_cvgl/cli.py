@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_cvgl.commands import saved_results
-from pytest_cvgl.errors import CvglError
-from pytest_cvgl.options import Given, Options
+from pytest_cvgl.errors import CvglError, OptionError
+from pytest_cvgl.options import VIEWS, Given, Options
 from pytest_cvgl.results.examples import Example
 from pytest_cvgl.results.table import Results
 
@@ -65,18 +65,25 @@ def export(options: argparse.Namespace) -> ExitCode:
     """Write a corrupted set such as CVUSA-C. Repeat the command to finish an interrupted one."""
     from pytest_cvgl.commands.export import export
 
-    export(
-        _dataset(options, "test"), options.output, options.subsets, options.seed, options.dry_run
-    )
+    pixels = Options(subsets=options.subsets, seed=options.seed, view=options.view)
+    export(_dataset(options, "test"), options.output, pixels, options.dry_run)
     return ExitCode.OK
 
 
 def preview(options: argparse.Namespace) -> ExitCode:
     """Draw an image under every corruption and severity, on one labelled sheet."""
-    from pytest_cvgl.commands.preview import write_sheet
+    from pytest_cvgl.commands.preview import first_pair, write_sheet
+    from pytest_cvgl.images import read_image
 
-    output = options.output or Path(f"{options.image.stem}-preview.jpg")
-    write_sheet(options.image, output, options.subsets, options.seed)
+    if bool(options.image) == bool(options.data):
+        raise OptionError("Name either an image, or a dataset with --data.")
+    if options.image:
+        name, images = options.image.stem, [read_image(options.image)]
+    else:
+        dataset = _dataset(options, "test")
+        name, images = Path(dataset.name).stem, first_pair(dataset, options.view)
+    output = options.output or Path(f"{name}-preview.jpg")
+    write_sheet(images, output, options.subsets, options.seed)
     print(f"Wrote {output}.")
     return ExitCode.OK
 
@@ -98,7 +105,7 @@ def _examples(options: argparse.Namespace, results: Results) -> list[Example]:
 
 
 def _dataset(options: argparse.Namespace, split: str) -> "Dataset":
-    from pytest_cvgl.evaluation.plan import dataset_of
+    from pytest_cvgl.evaluation.planning import dataset_of
 
     given = {"data": [Given(options.data)], "data_arg": list(map(Given, options.data_arg))}
     return dataset_of(Options.parse(given), split)
@@ -116,7 +123,9 @@ def _parser() -> argparse.ArgumentParser:
     command("list", list_names)
 
     add = command("preview", preview)
-    add("image", type=Path, help="a ground image")
+    add("image", type=Path, nargs="?", help="a ground image or a tile")
+    add("--data", metavar="NAME[=PATH]", help="in place of an image: a dataset's first pair")
+    _add_data_arguments(add)
     add("-o", "--output", type=Path, help="a .jpg or .png file (default: NAME-preview.jpg)")
     _add_pixel_options(add)
 
@@ -146,6 +155,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_pixel_options(add: _Add) -> None:
     add("--subsets", metavar="LIST", default="all", help="as --cvgl-subsets (default: the 80)")
+    add("--view", choices=VIEWS, default="ground", help="as --cvgl-view (default: ground)")
     add("--seed", metavar="N", type=int, default=0, help="as --cvgl-seed (default: 0)")
 
 

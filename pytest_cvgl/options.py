@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_cvgl.errors import OptionError
+from pytest_cvgl.errors import OptionError, unknown_name
 
 DEFAULT_BATCH_SIZE = 32
+VIEWS = {"ground": ("ground",), "aerial": ("aerial",), "both": ("ground", "aerial")}
 SWITCH = ""  # the metavar of an option that takes no value
 
 
@@ -39,7 +40,9 @@ OPTIONS = {
         Option("data_arg", "KEY=VALUE", "an argument for the dataset, as in cities=Chicago", True),
         Option("subsets", "LIST", "such as fog-3,noise, mixed or file.py:attr (default: the 80)"),
         Option("tasks", "LIST", "retrieval, localization or end_to_end (default: the first two)"),
+        Option("view", "VIEW", "the images to corrupt: ground, aerial or both (default: ground)"),
         Option("queries", "N", "score a seeded sample of N queries against the whole gallery"),
+        Option("gallery", "N", "for a quick check, keep only N tiles, with the queries' own"),
         Option("seed", "N", "the seed of the sample and of the corruptions (default: 0)"),
         Option("device", "DEVICE", "the torch device (default: cuda where there is one)"),
         Option("batch_size", "N", "images in each call of the model (default: 32)"),
@@ -81,7 +84,9 @@ class Options:
     model_arguments: Mapping[str, Given] = field(default_factory=dict)
     subsets: Any = None  # words or functions, as `corruptions.own.choose` takes them
     tasks: str | Sequence[str] | None = None
+    view: str = "ground"
     queries: int | None = None
+    gallery: int | None = None
     seed: int = 0
     device: str | None = None
     batch_size: int = DEFAULT_BATCH_SIZE
@@ -97,12 +102,15 @@ class Options:
     def __post_init__(self) -> None:
         limits = {
             "number of queries": (self.queries, 1),
+            "size of the gallery": (self.gallery, 2),
             "batch size": (self.batch_size, 1),
             "number of loaders": (self.loaders, 0),
         }
         for name, (value, least) in limits.items():
             if value is not None and value < least:
                 raise OptionError(f"The {name} must be at least {least}, not {value}.")
+        if self.view not in VIEWS:
+            raise unknown_name("view", self.view, VIEWS)
         if self.early_stop and self.shard:
             raise OptionError("A shard cannot know when a mean is decided. Drop --cvgl-early-stop.")
         if self.shard and not self.report:
@@ -116,12 +124,14 @@ class Options:
             if not (value.text.strip() or OPTIONS[name].repeatable):
                 raise OptionError(f"{OPTIONS[name].flag} is empty. Give it a value, or drop it.")
         fields: dict[str, Any] = {
-            **{name: last[name].text for name in last.keys() & {"device", "shard", "tasks"}},
+            **{
+                name: last[name].text for name in last.keys() & {"device", "shard", "tasks", "view"}
+            },
             **{name: last[name].path for name in last.keys() & {"report", "baseline"}},
             **{name: last[name].text == "True" for name in last.keys() & {"early_stop", "resume"}},
             **{
                 name: _whole_number(name, last[name].text)
-                for name in last.keys() & {"queries", "seed", "batch_size", "loaders"}
+                for name in last.keys() & {"queries", "gallery", "seed", "batch_size", "loaders"}
             },
         }
         data, path = last.get("data", Given("")).split()

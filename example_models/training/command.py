@@ -131,7 +131,9 @@ def _check_fit(adapter: type, dataset: pytest_cvgl.Dataset, recipe: Recipe, turn
         )
     if len(dataset.queries) < recipe.batch_size:
         raise OptionError(f"{dataset.name} has {len(dataset.queries)} pairs. Lower --batch-size.")
-    if turns and dataset.name == "robotcar":
+    if dataset.query_view != "ground":
+        raise OptionError(f"Train on university-drone, whose weights serve {dataset.name} too.")
+    if turns and not dataset.has_panoramas:
         raise OptionError("Only panoramas can be turned. Drop --turns.")
 
 

@@ -15,12 +15,13 @@ from joblib import cpu_count
 from tqdm import tqdm
 
 from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY
-from pytest_cvgl.datasets.export_manifest import PIXEL_ARGUMENTS, Manifest, read_manifest
+from pytest_cvgl.datasets.export_manifest import Manifest, differing_arguments, read_manifest
 from pytest_cvgl.datasets.finder import FileFinder
-from pytest_cvgl.datasets.published import PublishedSet, file_names
-from pytest_cvgl.datasets.records import Dataset, Query
+from pytest_cvgl.datasets.published import AERIAL_FOLDER, PublishedSet, file_names, folder_of
+from pytest_cvgl.datasets.records import Dataset, Query, Tile
 from pytest_cvgl.errors import DataError, OptionError
-from pytest_cvgl.evaluation.plan import Plan, make_plan
+from pytest_cvgl.evaluation.plan import Plan
+from pytest_cvgl.evaluation.planning import make_plan
 from pytest_cvgl.evaluation.probes import pixel_source, probe, probes_of_export
 from pytest_cvgl.images import (
     decode_image,
@@ -41,57 +42,65 @@ _LOCK = ".lock"
 _IMAGES_SAMPLED = 160  # for the estimate
 
 
-def export(dataset: Dataset, folder: Path, subsets: str, seed: int, dry_run: bool) -> None:
+def export(dataset: Dataset, folder: Path, options: Options, dry_run: bool) -> None:
     """Write what the folder lacks. No image that is there is ever written again."""
     if dataset.published:
         raise OptionError("An export is made from clean images. Drop corrupted=.")
-    plan = make_plan(dataset, Options(subsets=subsets, seed=seed))
+    plan = make_plan(dataset, options)
     if MIXED in plan.subsets and plan.subsets != (CLEAN, MIXED):
         raise OptionError("mixed is a -C-ALL set, with a folder of its own. Export it alone.")
-    manifest = _continued(_manifest_of(plan), folder)
-    job = _Job(plan, manifest, folder)
+    if "ground" not in plan.corrupted_views and not read_manifest(folder):
+        _check_is_free(folder)
+    jobs = [_Job(plan, view, folder_of(folder, view)) for view in plan.corrupted_views]
     with opencv_on_one_thread(), ThreadPoolExecutor(cpu_count()) as pool:
-        sampled = list(job.missing)[: max(2, _IMAGES_SAMPLED // len(job.subsets))]
-        sample = list(pool.map(job.sample, sampled))
-        _announce(job, [data for files in sample for _, data in files])
+        samples = [list(pool.map(job.sample, job.sampled)) for job in jobs]
+        _announce(folder, jobs, samples)
         if dry_run:
             return
-        with (
-            _claimed(folder, manifest),
-            tqdm(total=job.count, unit=" images", disable=not job.count) as bar,
-        ):
-            rest = list(job.missing)[len(sampled) :]
-            try:
-                for count in chain(map(job.write, sample), pool.map(job.render_and_write, rest)):
-                    bar.update(count)
-            finally:
-                pool.shutdown(cancel_futures=True)
-    arguments = {"corrupted": str(folder), **manifest.data_arguments}
+        for job, sample in zip(jobs, samples, strict=True):
+            with (
+                _claimed(job.target.root, job.manifest),
+                tqdm(total=job.count, unit=" images", disable=not job.count) as bar,
+            ):
+                rest = pool.map(job.render_and_write, list(job.missing)[len(sample) :])
+                try:
+                    for count in chain(map(job.write, sample), rest):
+                        bar.update(count)
+                except BaseException:
+                    pool.shutdown(cancel_futures=True)
+                    raise
+    arguments = {"corrupted": str(folder), **jobs[0].manifest.data_arguments}
     scoring = [f"--cvgl-data-arg={name}={value}" for name, value in arguments.items()]
-    scoring += [f"--cvgl-seed={seed}"] if seed else []
-    print("Score it with", shlex.join(scoring + [f"--cvgl-subsets={subsets}"] * (subsets != "all")))
+    for name, usual in {"seed": 0, "subsets": "all", "view": "ground"}.items():
+        scoring += [f"--cvgl-{name}={value}"] if (value := getattr(options, name)) != usual else []
+    print("Score it with", shlex.join(scoring))
 
 
 class _Job:
-    def __init__(self, plan: Plan, manifest: Manifest, folder: Path) -> None:
+    """The files of one view that are yet to be written."""
+
+    def __init__(self, plan: Plan, view: str, folder: Path) -> None:
+        manifest = self.manifest = _continued(_manifest_of(plan, view), folder)
         names = {key: image["file"] for key, image in manifest.images.items()}
-        self._plan, self.target = plan, PublishedSet(folder, manifest.is_mixed, names)
-        self.subsets = (MIXED,) if manifest.is_mixed else plan.subsets
-        self.missing: dict[int, list[Subset]] = {}  # by the query's position
-        for subset in self.subsets:
+        self._plan, self._view = plan, view
+        self.target = PublishedSet(folder, manifest.is_mixed, names)
+        subsets = (MIXED,) if manifest.is_mixed else plan.subsets
+        self.missing: dict[int, list[Subset]] = {}  # by the image's index
+        for subset in subsets:
             finder, own_folder = FileFinder(), self.target.folder(subset)
             is_begun = own_folder.exists()
-            for position, query in enumerate(plan.order):
-                found = is_begun and finder.find(own_folder / names[query.id])
+            for index, record in plan.scored(view).items():
+                found = is_begun and finder.find(own_folder / names[record.id])
                 if not (found and found.stat().st_size):  # a power cut can leave an empty file
-                    self.missing.setdefault(position, []).append(subset)
+                    self.missing.setdefault(index, []).append(subset)
         self.count = sum(map(len, self.missing.values()))
+        self.sampled = list(self.missing)[: max(2, _IMAGES_SAMPLED // len(subsets))]
 
-    def sample(self, position: int) -> list[tuple[Path, bytes]]:
-        return list(self._render(position))
+    def sample(self, index: int) -> list[tuple[Path, bytes]]:
+        return list(self._render(index))
 
-    def render_and_write(self, position: int) -> int:
-        return self.write(self._render(position))
+    def render_and_write(self, index: int) -> int:
+        return self.write(self._render(index))
 
     def write(self, files: Iterable[tuple[Path, bytes]]) -> int:
         count = 0
@@ -100,23 +109,26 @@ class _Job:
             count += 1
         return count
 
-    def _render(self, position: int) -> Iterator[tuple[Path, bytes]]:
-        query, image = self._plan.order[position], self._plan.source(position)
-        image.expect(self._plan.actual_subset(own, position) for own in self.missing[position])
-        for subset in self.missing[position]:
-            path = self.target.folder(subset) / self.target.names[query.id]
+    def _render(self, index: int) -> Iterator[tuple[Path, bytes]]:
+        image = self._plan.recipe.source(self._view, index)
+        actual = {s: self._plan.actual_subset(s, self._view, index) for s in self.missing[index]}
+        image.expect(actual.values())
+        for subset in actual:
+            path = self.target.folder(subset) / self.target.names[image.record.id]
             if subset == CLEAN:
-                yield path, _clean_copy(query)
+                yield path, _clean_copy(image.record)
                 continue
-            corrupted = image.corrupted(self._plan.actual_subset(subset, position))
+            corrupted = image.corrupted(actual[subset])
             jpeg = encode_jpeg(corrupted, PUBLISHED_JPEG_QUALITY)
             # Any other name stays, for others' loaders, and so do the JPEG's pixels.
             is_jpeg = path.suffix.lower() in (".jpg", ".jpeg")
             yield path, jpeg if is_jpeg else encode_png(decode_jpeg(jpeg))
 
 
-def _clean_copy(query: Query) -> bytes:
-    """The file itself, or a PNG of its pixels if a data argument changes how it is read."""
+def _clean_copy(query: Query | Tile) -> bytes:
+    """The file itself, or a PNG of its pixels if those are not simply the file's."""
+    if isinstance(query, Tile) and query.cut:
+        return encode_png(query.read())
     data = read_bytes(query.path)
     if not query.arguments:
         return data
@@ -127,16 +139,16 @@ def _clean_copy(query: Query) -> bytes:
     return encode_png(pixels)
 
 
-def _manifest_of(plan: Plan) -> Manifest:
+def _manifest_of(plan: Plan, view: str) -> Manifest:
     dataset, is_mixed = plan.dataset, MIXED in plan.subsets
-    names = file_names(dataset.queries)
+    names = file_names(dataset.records(view))
     images = {
         query.id: {"file": names[query.id], "source_bytes": query.path.stat().st_size}
-        | ({"subset": str(plan.actual_subset(MIXED, position))} if is_mixed else {})
-        for position, query in enumerate(plan.order)
+        | ({"subset": str(plan.actual_subset(MIXED, view, index))} if is_mixed else {})
+        for index, query in plan.scored(view).items()
     }
     subsets = [str(subset) for subset in plan.subsets[1:]]
-    about = f"{dataset.name} ({dataset.split}, {len(images):,} queries)"
+    about = f"{dataset.name} ({dataset.split}, {len(dataset.queries):,} queries)"
     probes = probe(plan)
     return Manifest(
         dataset=about,
@@ -145,7 +157,7 @@ def _manifest_of(plan: Plan) -> Manifest:
         probe_pixels=probes["probe_pixels"],
         subsets=subsets,
         images=images,
-        data_arguments=dataset.queries[0].arguments,
+        data_arguments=dataset.pixel_arguments(view),
         probe_sketches=probes["probe_sketches"],
         generated_as=dataset.generated_as,
     )
@@ -153,12 +165,9 @@ def _manifest_of(plan: Plan) -> Manifest:
 
 def _continued(ours: Manifest, folder: Path) -> Manifest:
     """The folder must be empty, or hold this same export, perhaps with other subsets."""
-    if folder.is_file():
-        raise OptionError(f"{folder} is a file. Name a new or empty folder with -o.")
     theirs = read_manifest(folder)
     if theirs is None:
-        if folder.exists() and {path.name for path in folder.iterdir()} - {_LOCK, _UNFINISHED}:
-            raise OptionError(f"{folder} holds other files. Name a new or empty folder with -o.")
+        _check_is_free(folder)
         return ours
     own = ours.pixel_source["own_corruptions"], theirs.pixel_source["own_corruptions"]
     source = ours.pixel_source | {"own_corruptions": own[1] | own[0]}
@@ -167,7 +176,7 @@ def _continued(ours: Manifest, folder: Path) -> Manifest:
         "seed": ours.seed == theirs.seed,
         "layout": ours.is_mixed == theirs.is_mixed,
         "dataset": _have_same_images(ours, theirs),
-        **{a: ours.data_arguments.get(a) == theirs.data_arguments.get(a) for a in PIXEL_ARGUMENTS},
+        **dict.fromkeys(differing_arguments(ours.data_arguments, theirs.data_arguments), False),
         "corruptions": source == theirs.pixel_source | {"own_corruptions": own[0] | own[1]},
         "corruptions' pixels": not own[1].keys() & changed,
     }
@@ -189,6 +198,15 @@ def _continued(ours: Manifest, folder: Path) -> Manifest:
     )
 
 
+def _check_is_free(folder: Path) -> None:
+    """It may hold only what an interrupted start leaves, and the other view's export."""
+    if folder.is_file():
+        raise OptionError(f"{folder} is a file. Name a new or empty folder with -o.")
+    ours = {_LOCK, _UNFINISHED, *([AERIAL_FOLDER] if read_manifest(folder / AERIAL_FOLDER) else [])}
+    if folder.exists() and {path.name for path in folder.iterdir()} - ours:
+        raise OptionError(f"{folder} holds other files. Name a new or empty folder with -o.")
+
+
 def _have_same_images(ours: Manifest, theirs: Manifest) -> bool:
     sizes = {key: image["source_bytes"] for key, image in ours.images.items()}
     these, those = (
@@ -198,16 +216,18 @@ def _have_same_images(ours: Manifest, theirs: Manifest) -> bool:
     return these == those and not theirs.other_sources(sizes, ours.generated_as)
 
 
-def _announce(job: _Job, sample: list[bytes]) -> None:
-    if not sample:
+def _announce(root: Path, jobs: list[_Job], samples: list[list[list[tuple[Path, bytes]]]]) -> None:
+    """`samples` has, for each job and each of its sampled images, the files to write."""
+    folder, count, size = root.absolute(), sum(job.count for job in jobs), 0.0
+    if not count:
         print("Every image is already there.")
         return
-    folder, size = job.target.root.absolute(), job.count * sum(map(len, sample)) / len(sample)
+    for job, sample in zip(jobs, samples, strict=True):
+        sizes = [len(data) for files in sample for _, data in files]
+        size += job.count * sum(sizes) / max(len(sizes), 1)
     free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
     shown, room = (tqdm.format_sizeof(value, "B") for value in (size, free))
-    print(
-        f"{job.count:,} images to write to {folder}: about {shown}, with {room} free.", flush=True
-    )
+    print(f"{count:,} images to write to {folder}: about {shown}, with {room} free.", flush=True)
     if size > free:
         raise DataError("They would not fit. Free some room, or narrow --subsets.")
 

@@ -1,6 +1,7 @@
 """One image under many corruptions, on a labelled sheet."""
 
 import io
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,8 +12,10 @@ from PIL import ExifTags, ImageDraw, ImageFont
 
 from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
 from pytest_cvgl.corruptions.own import choose
+from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.errors import OptionError
-from pytest_cvgl.images import opencv_on_one_thread, read_image
+from pytest_cvgl.images import Image, opencv_on_one_thread
+from pytest_cvgl.options import VIEWS
 from pytest_cvgl.storage import digest, has_mark, refuse_to_replace, write_whole
 from pytest_cvgl.subsets import CLEAN, MIXED, Subset
 
@@ -22,27 +25,39 @@ _GAP, _TEXT_SIZE = 6, 22
 _FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
 
 
-def write_sheet(source: Path, output: Path, words: str, seed: int) -> None:
+def first_pair(dataset: Dataset, view: str) -> list[Image]:
+    """The clean images of the first query and its tile that this view corrupts."""
+    query = dataset.queries[0]
+    records = {dataset.query_view: query.read, dataset.tile_view: dataset.tile(query.tile).read}
+    return [records[own]() for own in VIEWS[view]]
+
+
+def write_sheet(images: Sequence[Image], output: Path, words: str, seed: int) -> None:
     """Each cell is corrupted at full size, as for scoring, and only then scaled down."""
-    image, (subsets, own) = read_image(source), choose(words)
+    subsets, own = choose(words)
     if not has_mark(output, _SOFTWARE.encode()):
         refuse_to_replace(output)
     if output.suffix.lower() not in _FORMATS:
         raise OptionError(f"Cannot write the sheet to {output}. Name a .jpg or .png with -o.")
     if MIXED in subsets or subsets == (CLEAN,):
         raise OptionError("Name the corruptions to show, as in --subsets=weather,low_light.")
-    scale = min(1, _LARGEST_CELL[0] / image.shape[1], _LARGEST_CELL[1] / image.shape[0])
-    size = [max(1, round(scale * side)) for side in image.shape[1::-1]]
+    height = min(
+        *(min(len(i), _LARGEST_CELL[0] * len(i) / i.shape[1]) for i in images), _LARGEST_CELL[1]
+    )
 
-    def cell(subset: Subset) -> PIL.Image.Image:
+    def small(image: Image, subset: Subset, number: int) -> Image:
         name, severity = subset
-        pixels = image
         if severity:
-            own_seed, quality = int(digest(seed, subset), 16), PUBLISHED_JPEG_QUALITY
-            pixels = corrupt(
+            own_seed, quality = int(digest(seed, subset), 16) + number, PUBLISHED_JPEG_QUALITY
+            image = corrupt(
                 image, own.get(name, name), severity, seed=own_seed, jpeg_quality=quality
             )
-        return PIL.Image.fromarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
+        size = [max(1, round(side * height / len(image))) for side in image.shape[1::-1]]
+        return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+
+    def cell(subset: Subset) -> PIL.Image.Image:
+        parts = [small(image, subset, number) for number, image in enumerate(images)]
+        return PIL.Image.fromarray(cv2.hconcat(parts))
 
     shown = list(dict.fromkeys([CLEAN, *subsets]))
     with opencv_on_one_thread(), ThreadPoolExecutor(cpu_count()) as pool:

@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 from pytest_cvgl.arguments import bind_arguments
 from pytest_cvgl.corruptions.frost_textures import photographed_textures
+from pytest_cvgl.datasets.export_manifest import read_manifest
 from pytest_cvgl.datasets.index_files import SYNTHETIC_MARK
 from pytest_cvgl.datasets.presence import Record, with_files_checked
-from pytest_cvgl.datasets.published import open_published
+from pytest_cvgl.datasets.published import PublishedSet, folder_of, open_published
 from pytest_cvgl.datasets.ranges import with_decoding
 from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.datasets.turning import with_unknown_heading
@@ -30,6 +31,8 @@ READERS = {
     "robotcar": f"{__name__}.robotcar:read",
     "kitti-same": f"{__name__}.kitti:read_same_area",
     "kitti-cross": f"{__name__}.kitti:read_cross_area",
+    "university-drone": f"{__name__}.university:read_drone",
+    "university-satellite": f"{__name__}.university:read_satellite",
     "csv": f"{__name__}.manifest:read",
 }
 _SUPPLIED = ("path", "split", "decoding")  # only a reader that opens images asks for `decoding`
@@ -139,7 +142,21 @@ def _finish(dataset: Dataset, choices: _CommonArguments) -> Dataset:
     return replace(
         dataset,
         frost=photographed_textures(frost) if frost else None,
-        published=open_published(corrupted.absolute(), dataset.queries, dataset.generated_as)
-        if corrupted
-        else None,
+        published=_published(corrupted.absolute(), dataset) if corrupted else {},
     )
+
+
+def _published(root: Path, dataset: Dataset) -> dict[str, PublishedSet]:
+    """Open each view's set that the folder holds."""
+    if root.is_dir() and (root / root.name).is_dir():  # unpacked into a folder of its own name
+        root /= root.name
+    views = [view for view in ("ground", "aerial") if read_manifest(folder_of(root, view))]
+    return {
+        view: open_published(
+            folder_of(root, view),
+            dataset.records(view),
+            dataset.pixel_arguments(view),
+            dataset.generated_as,
+        )
+        for view in views or ["ground"]
+    }

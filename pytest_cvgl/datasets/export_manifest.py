@@ -11,7 +11,6 @@ from pytest_cvgl.storage import write_whole
 
 FILE = "cvgl-export.json"
 FORMAT = 1
-PIXEL_ARGUMENTS = ("bit_depth", "heading", "fov")  # the data arguments that change the images
 _LATER_FIELDS = ("data_arguments", "probe_sketches", "generated_as")
 
 
@@ -24,7 +23,7 @@ class Manifest:
     subsets: list[str]  # that were begun; a reader looks for each file that it needs
     # By query: its `file`, the clean one's `source_bytes`, and in a mixed set its `subset`.
     images: dict[str, dict[str, Any]]
-    data_arguments: dict[str, str] = field(default_factory=dict)  # see `Query.arguments`
+    data_arguments: dict[str, str] = field(default_factory=dict)  # see `Dataset.pixel_arguments`
     probe_sketches: dict[str, Any] = field(default_factory=dict)
     generated_as: str = ""
 
@@ -46,6 +45,12 @@ class Manifest:
                 del fields[name]
         text = json.dumps(fields, indent=1)
         write_whole(folder / FILE, text.encode(), staging)
+
+
+def differing_arguments(these: Mapping[str, str], those: Mapping[str, str]) -> list[str]:
+    """The data arguments that would give other images. `damaged` changes no sound file's."""
+    names = {**these, **those}
+    return [name for name in names if name != "damaged" and these.get(name) != those.get(name)]
 
 
 def read_manifest(folder: Path) -> Manifest | None:

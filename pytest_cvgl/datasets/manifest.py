@@ -6,7 +6,7 @@ import math
 import posixpath
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -20,8 +20,10 @@ from pytest_cvgl.model.meta import Intrinsics
 
 COLUMNS = (
     *("ground", "aerial", "x", "y", "metres_per_pixel", "heading", "group", "split"),
+    *("cluster", "aerial_place", "other_aerials"),
     *("latitude", "longitude", "aerial_latitude", "aerial_longitude"),
 )
+_HIDDEN = set(COLUMNS) - {"cluster"}  # the model gets every other column as `meta.extra`
 SPELLINGS = {
     "meters_per_pixel": "metres_per_pixel",
     **{
@@ -60,8 +62,12 @@ class _Row:
             raise self.error(f"{column} is empty. Fill it in, or remove the row.")
         return self.cells[column]
 
-    def file(self, column: str) -> tuple[str, Path]:
-        name = self.text(column).replace("\\", "/")
+    def name(self, column: str) -> str | None:
+        """A label that rows share, whatever its case and accents' form."""
+        return unicodedata.normalize("NFC", self.cells.get(column, "")).casefold() or None
+
+    def file(self, column: str, text: str = "") -> tuple[str, Path]:
+        name = (text or self.text(column)).replace("\\", "/")
         return posixpath.normpath(name), self.manifest.parent / name
 
     def number(self, column: str) -> float:
@@ -98,9 +104,10 @@ def read(path: Path, split: str) -> Dataset:
     for row in rows:
         tile = _tile(row)
         first = gallery.setdefault(tile.id, tile)
-        if (first.point, first.metres_per_pixel) != (tile.point, tile.metres_per_pixel):
-            raise row.error(f"{tile.id} has another scale or centre on an earlier line.")
+        if first._replace(path=tile.path) != tile:
+            raise row.error(f"{tile.id} has another scale, centre or place on an earlier line.")
     queries = _told_apart([_query(row) for row in rows if not row.is_distractor])
+    queries = _with_their_places(queries, gallery)
     _check_groups(path, queries)
     _check_headings(path, queries)
     positions = [position for query in queries for position in query.positions]
@@ -138,6 +145,18 @@ def _told_apart(queries: list[Query]) -> list[Query]:
     return [q._replace(id=f"{q.id} in {q.tile}") if uses[q.id] > 1 else q for q in queries]
 
 
+def _with_their_places(queries: list[Query], gallery: dict[str, Tile]) -> list[Query]:
+    """Every tile of a query's place is a true one."""
+    by_place: dict[str | None, list[str]] = defaultdict(list)
+    for tile in gallery.values():
+        by_place[tile.place] += [tile.id] if tile.place else []
+
+    def others(query: Query) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*query.true_tiles, *by_place[gallery[query.tile].place]]))[1:]
+
+    return [query._replace(other_tiles=others(query)) for query in queries]
+
+
 def _check_headings(path: Path, queries: list[Query]) -> None:
     headings = [query.heading for query in queries if query.heading is not None]
     if len(set(headings)) >= _FEWEST_HEADINGS and max(map(abs, headings)) <= _FULL_TURN_IN_RADIANS:
@@ -161,18 +180,21 @@ def _tile(row: _Row) -> Tile:
     scale = row.number("metres_per_pixel") if needs_scale else None
     if scale is not None and scale <= 0:
         raise row.error(f"metres_per_pixel is {scale}. It must be above zero.")
-    return Tile(*row.file("aerial"), row.point("aerial_"), scale)
+    return Tile(*row.file("aerial"), row.point("aerial_"), scale, place=row.name("aerial_place"))
 
 
 def _query(row: _Row) -> Query:
     tile, _ = row.file("aerial")
+    others = filter(None, map(str.strip, row.cells.get("other_aerials", "").split("|")))
     return Query(
         *row.file("ground"),
         tile,
         row.point(""),
         unicodedata.normalize("NFC", row.text("group")) if "group" in row.cells else None,
         (Position(tile, row.number("x"), row.number("y")),) if "x" in row.cells else (),
-        extra={name: value for name, value in row.cells.items() if name and name not in COLUMNS},
+        extra={name: value for name, value in row.cells.items() if name and name not in _HIDDEN},
+        other_tiles=tuple(row.file("other_aerials", name)[0] for name in others),
+        cluster=row.name("cluster"),
         heading=row.number("heading") if "heading" in row.cells else None,
         intrinsics=Intrinsics(*map(row.number, Intrinsics._fields))
         if all(map(row.cells.get, Intrinsics._fields))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pytest_cvgl.datasets.finder import FileFinder, missing_files
+from pytest_cvgl.datasets.narrowing import within_tiles
 from pytest_cvgl.datasets.records import Dataset, Query, Tile
 from pytest_cvgl.errors import DataError
 from pytest_cvgl.subsets import abbreviate
@@ -33,7 +34,7 @@ def with_files_checked(dataset: Dataset, skip_missing: bool) -> Dataset:
 
     queries, gallery = present(dataset.queries), present(dataset.gallery)
     if missing:
-        queries = _without_absent_tiles(queries, {tile.id for tile in gallery})
+        queries = within_tiles(queries, {tile.id for tile in gallery})
         if not (skip_missing and queries):
             raise missing_files(
                 missing,
@@ -42,17 +43,6 @@ def with_files_checked(dataset: Dataset, skip_missing: bool) -> Dataset:
                 "partial result, add --cvgl-data-arg missing=skip.",
             )
     return replace(dataset, queries=queries, gallery=gallery, skipped_files=len(missing))
-
-
-def _without_absent_tiles(queries: Iterable[Query], tiles: set[str]) -> list[Query]:
-    return [
-        query._replace(
-            overlapping=tuple(tile for tile in query.overlapping if tile in tiles),
-            nearby=tuple(tile for tile in query.nearby if tile in tiles),
-        )
-        for query in queries
-        if query.tile in tiles and all(position.tile in tiles for position in query.positions)
-    ]
 
 
 def _check_ids(dataset: Dataset) -> None:
@@ -67,7 +57,7 @@ def _check_ids(dataset: Dataset) -> None:
                 f"The index of {dataset.name} lists a {kind} more than once: "
                 f"{abbreviate(repeated)}. Remove the repeated lines."
             )
-    used = {tile for query in dataset.queries for tile in (query.tile, *query.overlapping)}
+    used = {tile for query in dataset.queries for tile in (*query.true_tiles, *query.overlapping)}
     if unlisted := sorted(used - dataset.tile_index.keys()):
         raise DataError(
             f"The labels of {dataset.name} name tiles that its gallery does not list: "

@@ -8,7 +8,7 @@ from os.path import commonpath
 from pathlib import Path
 from typing import Protocol
 
-from pytest_cvgl.datasets.export_manifest import PIXEL_ARGUMENTS, Manifest, read_manifest
+from pytest_cvgl.datasets.export_manifest import Manifest, differing_arguments, read_manifest
 from pytest_cvgl.datasets.finder import FileFinder, missing_files, spread
 from pytest_cvgl.datasets.index_files import not_found
 from pytest_cvgl.datasets.likeness import Original, check_file
@@ -18,12 +18,13 @@ from pytest_cvgl.images.reading import may_be_deep
 from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import CATEGORIES, CLEAN, MIXED, Subset, abbreviate
 
+AERIAL_FOLDER = "aerial"
 _CATEGORY = {name: category for category, names in CATEGORIES.items() for name in names}
 _FILES_SAMPLED = 5  # in each subset
 
 
 class CleanFile(Protocol):
-    """What a corrupted set needs to know of a `Query`."""
+    """What a corrupted set needs to know of a `Query` or a `Tile`."""
 
     @property
     def id(self) -> str: ...
@@ -31,8 +32,6 @@ class CleanFile(Protocol):
     def path(self) -> Path: ...
     @property
     def decoding(self) -> Decoding: ...
-    @property
-    def arguments(self) -> dict[str, str]: ...
     def read(self) -> Image: ...
 
 
@@ -50,6 +49,11 @@ class PublishedSet:
     def own_corruptions(self) -> Mapping[str, str]:
         """A hash of each one's source."""
         return dict(self.manifest.pixel_source["own_corruptions"]) if self.manifest else {}
+
+    @property
+    def recipe(self) -> object:
+        """What two views' sets must share in order to be scored together."""
+        return self.manifest and (self.manifest.seed, self.manifest.pixel_source, self.is_mixed)
 
     def folder(self, subset: Subset) -> Path:
         if self.is_mixed:
@@ -127,15 +131,21 @@ def file_names(queries: Sequence[CleanFile]) -> dict[str, str]:
     return names
 
 
+def folder_of(root: Path, view: str) -> Path:
+    """Corrupted aerial images are a set of their own, inside that of the ground images."""
+    return root / AERIAL_FOLDER if view == "aerial" else root
+
+
 def open_published(
-    root: Path, queries: Sequence[CleanFile], generated_as: str = ""
+    root: Path, queries: Sequence[CleanFile], arguments: Mapping[str, str], generated_as: str = ""
 ) -> PublishedSet:
-    names = file_names(queries)
-    if root.is_dir() and (root / root.name).is_dir():  # unpacked into a folder of its own name
-        root /= root.name
+    """`arguments` are the data arguments that the clean images depend on."""
     if manifest := read_manifest(root):
-        return _exported(root, queries, manifest, generated_as)
-    if "heading" in queries[0].arguments:
+        exported = _exported(root, queries, manifest, generated_as)
+        _check_arguments(root, queries, manifest.data_arguments, arguments)
+        return exported
+    names = file_names(queries)
+    if "heading" in arguments:
         raise DataError(
             f"{root} was corrupted without heading=unknown or fov=, which come before a "
             "corruption. Drop corrupted=, or write a set with cvgl export and those arguments."
@@ -162,25 +172,23 @@ def _exported(
     sizes = {query.id: query.path.stat().st_size for query in queries}
     if others := manifest.other_sources(sizes, generated_as):
         raise DataError(
-            f"{root} was not exported from these ground images: {abbreviate(others, 2)}. It is of "
+            f"{root} was not exported from these images: {abbreviate(others, 2)}. It is of "
             f"{manifest.dataset}; give that data, or export this."
         )
-    _check_decoding(root, queries, manifest)
     names = {key: image["file"] for key, image in manifest.images.items()}
     return PublishedSet(root, manifest.is_mixed, names, manifest)
 
 
-def _check_decoding(root: Path, queries: Sequence[CleanFile], manifest: Manifest) -> None:
+def _check_arguments(
+    root: Path, queries: Sequence[CleanFile], theirs: Mapping[str, str], ours: Mapping[str, str]
+) -> None:
     """The clean images must be read as the export read them, or the scores would not compare."""
-    theirs, ours = manifest.data_arguments, queries[0].arguments
     if "damaged" in theirs and "damaged" not in ours:
         raise DataError(
             f"{root} was exported with damaged=read. Give that data argument here too, so that "
             "the results record it."
         )
-    for name in PIXEL_ARGUMENTS:
-        if theirs.get(name) != ours.get(name) and (
-            name != "bit_depth" or any(may_be_deep(query.path) for query in queries)
-        ):
+    for name in differing_arguments(theirs, ours):
+        if name != "bit_depth" or any(may_be_deep(query.path) for query in queries):
             how = f"with {name}={theirs[name]}" if name in theirs else f"without {name}="
             raise DataError(f"{root} was exported {how}. Score it that way too, or export again.")

@@ -23,11 +23,17 @@ class Tile(NamedTuple):
     metres_per_pixel: float | None = None
     size: tuple[int, int] | None = None  # the width and height that positions in it assume
     cut: Callable[[], Image] | None = None  # makes its pixels, where `path` is a larger map
+    place: str | None = None  # a name that it shares with other images of the same place
     needs: tuple[Path, ...] = ()  # any further files that `cut` reads
     decoding: Decoding = Decoding()  # set by `open_dataset`
 
     def read(self) -> Image:
         return self.cut() if self.cut else read_image(self.path, self.decoding)
+
+    @property
+    def arguments(self) -> dict[str, str]:
+        """The data arguments that decide what `read` makes of the file."""
+        return self.decoding.arguments
 
     def extent(self, size: Sequence[int]) -> tuple[float, float]:
         """Its width and height in metres, given the size in pixels that its file has."""
@@ -63,6 +69,8 @@ class Query(NamedTuple):
     extra: Mapping[str, str] = {}
     heading: float | None = None  # of its middle column, in degrees clockwise from the tile's up
     intrinsics: Intrinsics | None = None
+    other_tiles: tuple[str, ...] = ()  # as true as `tile` is, for retrieval
+    cluster: str | None = None  # shared by queries that are not independent, as on one drive
     # `open_dataset` sets these two.
     decoding: Decoding = Decoding()
     framing: Framing | None = None
@@ -71,6 +79,10 @@ class Query(NamedTuple):
         """The clean image, as the model gets it."""
         image = read_image(self.path, self.decoding)
         return self.framing.apply(image) if self.framing else image
+
+    @property
+    def true_tiles(self) -> tuple[str, ...]:
+        return self.tile, *self.other_tiles
 
     @property
     def arguments(self) -> dict[str, str]:
@@ -99,12 +111,14 @@ class Dataset:
     has_panoramas: bool = True  # or may have, so that `heading=unknown` can turn them
     north_in_the_middle: bool = False  # of every panorama, with north at the top of every tile
     test_turns: Callable[[], Sequence[float]] | None = None  # if its protocol fixes those angles
+    query_view: str = "ground"  # "aerial" if it searches among ground images for a tile's place
+    one_percent: int | None = None  # the K of `recall@1%`, if the dataset has its own rule
 
     name: str = "custom"
     split: str = "test"
     skipped_files: int = 0
     frost: Sequence[Image] | None = field(default=None, repr=False)
-    published: PublishedSet | None = None
+    published: Mapping[str, PublishedSet] = field(default_factory=dict)  # by view
 
     @cached_property
     def tile_index(self) -> dict[str, int]:
@@ -113,6 +127,19 @@ class Dataset:
     @cached_property
     def has_headings(self) -> bool:
         return all(query.heading is not None for query in self.queries)
+
+    @property
+    def tile_view(self) -> str:
+        return "aerial" if self.query_view == "ground" else "ground"
+
+    def records(self, view: str) -> Sequence[Query] | Sequence[Tile]:
+        return self.queries if view == self.query_view else self.gallery
+
+    def pixel_arguments(self, view: str) -> dict[str, str]:
+        """The data arguments that this view's clean images depend on, as an export records them."""
+        first = self.records(view)[0]
+        is_cut = isinstance(first, Tile) and first.cut  # and so made as the protocol says
+        return first.arguments | (dict(self.protocol) if is_cut else {})
 
     def tile(self, tile_id: str) -> Tile:
         return self.gallery[self.tile_index[tile_id]]

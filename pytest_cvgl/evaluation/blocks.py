@@ -1,20 +1,24 @@
 """Scoring one unit of work: a block of queries in the subsets that share its decoded images."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 from pytest_cvgl.errors import CvglError, ResourceError
 from pytest_cvgl.evaluation.plan import Plan, chunks
 from pytest_cvgl.evaluation.retrieved import RetrievedTiles
 from pytest_cvgl.model.calls import CheckedModel, Encoded
-from pytest_cvgl.pipeline.loader import Loose, Request
+from pytest_cvgl.pipeline.loader import Loose
 from pytest_cvgl.pipeline.loaders import Batches
+from pytest_cvgl.pipeline.requests import Request
 from pytest_cvgl.results.parts import Part
 from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import CLEAN, SEVERITIES, Subset
 from pytest_cvgl.tasks import TASKS
-from pytest_cvgl.tasks.ranking import Gallery
+from pytest_cvgl.tasks.gallery import Gallery
 from pytest_cvgl.tasks.task import Answers, Question
 
 _BYTES_IN_A_REQUEST = 2**29  # about three requests are in memory at a time
@@ -22,17 +26,20 @@ _MOST_CORRUPTIONS = 4
 _FEWEST_PIXELS = 100_000  # a smaller image is decoded in no time
 
 
-def sweeps_of(plan: Plan, sample: Loose) -> dict[str, int]:
-    """Number the *sweeps*: corruptions that are scored together, from one decoding of each image.
+def sweeps_of(plan: Plan, sample: Loose) -> dict[Subset, int]:
+    """Number the *sweeps*: subsets that are scored together, from one decoding of each image.
 
     A sweep has as many corruptions as memory allows, judging by a prepared `sample`. Clean has a
-    sweep of its own, since it comes before any other.
+    sweep of its own, since it comes before any other. So has a subset with its own gallery.
     """
+    if plan.has_a_gallery_for_each_subset:
+        return {subset: number for number, subset in enumerate(plan.subsets)}
     room = _BYTES_IN_A_REQUEST // (sample.memory.nbytes * plan.batch_size * len(SEVERITIES))
     is_large = sample.meta.width * sample.meta.height >= _FEWEST_PIXELS
-    together = max(1, min(room, _MOST_CORRUPTIONS)) if is_large else 1
-    names = dict.fromkeys(subset.corruption for subset in plan.subsets)
-    return {name: -(-number // together) for number, name in enumerate(names)}
+    # Corrupted tiles' features wait on the device for their queries, a batch for each subset.
+    together = max(1, min(room, _MOST_CORRUPTIONS)) if is_large and not plan.corrupts_tiles else 1
+    names = list(dict.fromkeys(subset.corruption for subset in plan.subsets))
+    return {subset: -(-names.index(subset.corruption) // together) for subset in plan.subsets}
 
 
 class Unit(NamedTuple):
@@ -50,27 +57,26 @@ class Unit(NamedTuple):
         return len(self.subsets) * len(self.block)
 
 
-Step = Literal["tiles", "ground", "decoys"]
+Step = Literal["tiles", "queries", "decoys"]
 
 
 def requests_of(plan: Plan, unit: Unit) -> Iterator[tuple[Step, Request]]:
-    """For each batch: its tiles if a task needs them, its ground images, and then their decoys.
+    """For each batch: its tiles if a task needs them, its queries, and then their decoys.
 
     A query's decoy is the next query's clean image, for the guessing test.
     """
-    in_tiles = any(TASKS[task].answers_in_tiles for task in plan.tasks)
+    dataset, in_tiles = plan.dataset, any(TASKS[task].answers_in_tiles for task in plan.tasks)
     for batch in chunks(unit.block, plan.batch_size):
-        clean = ((CLEAN,) * len(batch),)
         for positions in (
             zip(*(plan.order[at].positions for at in batch), strict=True) if in_tiles else ()
         ):
-            tiles = tuple(plan.dataset.tile_index[position.tile] for position in positions)
-            yield "tiles", Request("aerial", tiles, clean)
-        subsets = tuple(tuple(plan.actual_subset(s, at) for at in batch) for s in unit.subsets)
-        yield "ground", Request("ground", tuple(plan.indices[at] for at in batch), subsets)
+            tiles = [dataset.tile_index[position.tile] for position in positions]
+            yield "tiles", plan.request(dataset.tile_view, tiles, unit.subsets)
+        queries = plan.indices[batch.start : batch.stop]
+        yield "queries", plan.request(dataset.query_view, queries, unit.subsets)
         if in_tiles and CLEAN in unit.subsets:
-            others = tuple(plan.indices[(at + 1) % len(plan.indices)] for at in batch)
-            yield "decoys", Request("ground", others, clean)
+            others = [plan.indices[(at + 1) % len(plan.indices)] for at in batch]
+            yield "decoys", plan.request(dataset.query_view, others, [CLEAN])
 
 
 class BlockScorer:
@@ -87,39 +93,41 @@ class BlockScorer:
         unit: Unit,
         retrieved: RetrievedTiles,
     ) -> None:
-        self._retrieved = retrieved
-        self._model, self.unit, self._tasks = model, unit, [TASKS[name] for name in plan.tasks]
+        self._plan, self._model, self.unit, self._retrieved = plan, model, unit, retrieved
+        self._tasks = [TASKS[name] for name in plan.tasks]
         queries = plan.order[unit.block.start : unit.block.stop]
-        self._answers = {
+        self.answers = {
             subset: Answers(plan.dataset, queries, subset == CLEAN, unit.block.start == 0, gallery)
             for subset in unit.subsets
         }
-        self._tiles: list[Encoded] = []  # of the current batch
-        self._localizes = "localization" in plan.roles
+        self._tiles: dict[Subset, list[Encoded]] = defaultdict(list)  # of the current batch
         self._last_step: Step | None = None
         self.errors: dict[Subset, CvglError] = {}
 
     def take(self, step: Step, batches: Batches) -> None:
         if step == "tiles" and self._last_step != "tiles":
-            self._tiles = []
-        self._last_step = step
-        # A bad tile spoils every subset. Clean is alone in its unit, with its decoys.
+            self._tiles.clear()
+        self._last_step, dataset = step, self._plan.dataset
+        # A view that is not corrupted comes as one batch, which serves every subset.
         own = self.unit.subsets
-        affected = [own] if step == "tiles" else [(subset,) for subset in own]
-        for subsets, batch in zip(affected, batches, strict=True):
+        served = [own] if len(batches) == 1 else [(subset,) for subset in own]
+        for subsets, batch in zip(served, batches, strict=True):
             if working := [subset for subset in subsets if subset not in self.errors]:
                 with self._failing(working):
                     if isinstance(batch, CvglError):
                         raise batch
-                    encoded = self._model.encode("aerial" if step == "tiles" else "ground", batch)
-                    if step == "tiles":
-                        self._tiles.append(encoded.kept())
-                    else:
-                        self._answer(self._answers[working[0]], encoded, step == "decoys")
+                    view = dataset.tile_view if step == "tiles" else dataset.query_view
+                    self._use(step, self._model.encode(view, batch), working)
+
+    def take_answers(self, earlier: Answers) -> None:
+        """Reuse another subset's descriptors of the queries, where only the gallery differs."""
+        for subset, own in self.answers.items():
+            self.answers[subset] = replace(earlier, is_clean=own.is_clean, gallery=own.gallery)
 
     def part(self) -> Part:
         part = Part(start=self.unit.block.start)
-        for subset, answers in self._answers.items():
+        for subset in self.unit.subsets:
+            answers = self.answers.pop(subset)  # which frees them before the next are joined
             if subset not in self.errors:
                 with self._failing([subset]):
                     outcomes = [task.outcomes(self._model, answers) for task in self._tasks]
@@ -128,16 +136,26 @@ class BlockScorer:
         part.failures = {subset: str(error) for subset, error in self.errors.items()}
         return part
 
-    def _answer(self, answers: Answers, ground: Encoded, is_decoy: bool) -> None:
-        ground = ground.kept() if self._localizes else ground  # it must outlast several calls
-        question = Question(ground, self._tiles, self._retrieved.encoded)
+    def _use(self, step: Step, encoded: Encoded, subsets: Sequence[Subset]) -> None:
+        if "localization" in self._plan.roles:  # the features must outlast several calls
+            encoded = encoded.kept()
+        for subset in subsets:
+            if step == "tiles":
+                self._tiles[subset].append(encoded)
+            else:
+                with self._failing([subset]):
+                    self._answer(subset, encoded, is_decoy=step == "decoys")
+
+    def _answer(self, subset: Subset, ground: Encoded, is_decoy: bool) -> None:
+        answers, tiles = self.answers[subset], self._tiles[subset]
+        question = Question(ground, tiles, partial(self._retrieved.encoded, subset))
         for task in self._tasks:
             if task.answers_in_tiles or not is_decoy:
                 by_task = answers.to_decoys if is_decoy else answers.to_queries
                 by_task[task.name].append(task.answer(self._model, question, answers))
         if not is_decoy:
             answers.metas += ground.metas
-            answers.tile_metas += zip(*(tile.metas for tile in self._tiles), strict=True)
+            answers.tile_metas += zip(*(tile.metas for tile in tiles), strict=True)
 
     @contextmanager
     def _failing(self, subsets: list[Subset]) -> Iterator[None]:

@@ -12,6 +12,7 @@ from pytest_cvgl.corruptions.own import Choice
 from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.evaluation.evaluation import Evaluation
+from pytest_cvgl.evaluation.planning import cost_of
 from pytest_cvgl.evaluation.progress import Progress, no_progress
 from pytest_cvgl.gates.baseline import as_baseline
 from pytest_cvgl.gates.judgement import judge_by
@@ -27,7 +28,9 @@ def evaluate(
     subsets: Choice | None = None,
     *,
     tasks: str | Sequence[str] | None = None,
+    view: str = "ground",
     queries: int | None = None,
+    gallery: int | None = None,
     seed: int = 0,
     device: str | torch.device | None = None,
     batch_size: int = DEFAULT_BATCH_SIZE,
@@ -51,7 +54,9 @@ def evaluate(
     options = Options(
         subsets=subsets,
         tasks=tasks,
+        view=view,
         queries=queries,
+        gallery=gallery,
         seed=index(seed),  # a NumPy integer could not be saved with the results
         device=None if device is None else str(device),
         batch_size=index(batch_size),
@@ -63,6 +68,8 @@ def evaluate(
     choice = ModelChoice(type(model).__name__, type(model), instance=model)
     earlier = None if baseline is None else as_baseline(baseline)
     with closing(Evaluation(choice, dataset, options, earlier, progress)) as evaluation:
+        if cost := cost_of(evaluation.plan):
+            logging.getLogger("pytest_cvgl").warning(cost)
         for subset in evaluation.subsets:
             evaluation.score([subset])
             if evaluation.error:

@@ -14,7 +14,7 @@ from pytest_cvgl.evaluation.attempts import mark_finished, prune
 from pytest_cvgl.evaluation.devices import as_current, choose_device, core_share, parse_device
 from pytest_cvgl.evaluation.fingerprint import fingerprint_of
 from pytest_cvgl.evaluation.openmp import idle_threads_asleep
-from pytest_cvgl.evaluation.plan import make_plan
+from pytest_cvgl.evaluation.planning import make_plan
 from pytest_cvgl.evaluation.probes import probe
 from pytest_cvgl.evaluation.progress import Pace, Progress, no_progress
 from pytest_cvgl.evaluation.provenance import blank_results, model_provenance
@@ -165,11 +165,12 @@ class Evaluation:
         """Bring each subset up to its number of queries."""
         results, scorer = self.results, self._scorer_once_started()
         wanted = {subset: range(results.count(subset), end) for subset, end in targets.items()}
-        if scorer.encode_gallery_for(wanted) and scorer.gallery:
-            results.provenance.update(scorer.gallery.provenance)
+        for stretches in scorer.by_gallery(wanted):
+            if facts := scorer.encode_gallery_for(stretches):
+                results.learn(facts)
+                self._check_baseline()
+            merge(results, scorer.parts(stretches, then or {}))
             self._check_baseline()
-        merge(results, scorer.parts(wanted, then or {}))
-        self._check_baseline()
         self.error = self.error or next(iter(scorer.errors.values()), None)
         if CLEAN in results.failures:
             results.add_fault(results.failures[CLEAN])
@@ -211,12 +212,15 @@ class Evaluation:
         )
         keep.callback(store.close)
         scorer = Scorer(plan, model, started, store, self._progress)
+        keep.callback(scorer.discard_spent_galleries)
         self._notes += [scorer.resume_note(self.subsets)] if self.options.resume else []
         return scorer
 
     def _built(self) -> CheckedModel:
         self._resources.enter_context(as_current(self.device))
-        return CheckedModel(self.choice.built(), self.device, self.plan.seed)
+        return CheckedModel(
+            self.choice.built(), self.device, self.plan.seed, self.plan.dataset.query_view
+        )
 
     def _check_baseline(self) -> None:
         if self.results.baseline:

@@ -66,6 +66,6 @@ def fingerprint_of(
 
 def _stored_times(plan: Plan) -> list[int]:
     """When each file of a stored corrupted set was written."""
-    published = plan.dataset.published
+    published = plan.published
     folders = [folder for folder, _, _ in os.walk(published.root)] if published else []
     return sorted(entry.stat().st_mtime_ns for f in folders for entry in list(os.scandir(f)))

@@ -1,4 +1,4 @@
-"""Encoding the gallery: once for a run, shared between its workers and saved for resuming."""
+"""Encoding a gallery, which the workers of a run share and which is saved for resuming."""
 
 import io
 import os
@@ -18,12 +18,12 @@ from pytest_cvgl.evaluation.store import Store
 from pytest_cvgl.model.calls import DESCRIPTOR, CheckedModel
 from pytest_cvgl.model.features import as_bytes
 from pytest_cvgl.model.streams import Backlog
-from pytest_cvgl.pipeline.loader import Request
 from pytest_cvgl.pipeline.loaders import Loaders
+from pytest_cvgl.pipeline.requests import Request
 from pytest_cvgl.shortages import is_out_of_memory
 from pytest_cvgl.storage import digest
-from pytest_cvgl.subsets import CLEAN
-from pytest_cvgl.tasks.ranking import Gallery
+from pytest_cvgl.subsets import CLEAN, Subset
+from pytest_cvgl.tasks.gallery import Gallery
 
 
 class _Tiles(NamedTuple):
@@ -46,11 +46,18 @@ class GalleryEncoder:
     """Lives only while the gallery is encoded. Only the descriptors are kept."""
 
     def __init__(
-        self, plan: Plan, model: CheckedModel, loaders: Loaders, store: Store, progress: Progress
+        self,
+        plan: Plan,
+        model: CheckedModel,
+        loaders: Loaders,
+        store: Store,
+        progress: Progress,
+        subset: Subset,
     ) -> None:
         self._plan, self._model, self._loaders, self._store = plan, model, loaders, store
-        self._tiles = plan.dataset.gallery
-        self._meter = Meter(progress, "gallery", len(self._tiles))
+        self._tiles, self._view, self._subset = plan.dataset.gallery, plan.dataset.tile_view, subset
+        label = "gallery" if subset == CLEAN else f"gallery in {subset}"
+        self._meter = Meter(progress, label, len(self._tiles))
 
     def encoded(self, then: Iterable[Request]) -> Gallery:
         model, count = self._model, len(self._tiles)
@@ -60,7 +67,7 @@ class GalleryEncoder:
             # One tensor is filled block by block, since joining them would hold them all twice.
             if descriptors is None:
                 descriptors = self._room_for(tiles.descriptors)
-            model.check_sizes("encode_aerial", [descriptors, tiles.descriptors])
+            model.check_sizes(f"encode_{self._view}", [descriptors, tiles.descriptors])
             place = slice(block.start, block.stop)
             descriptors[place] = model.upload(tiles.descriptors)
             files[place], metas[place] = tiles.files, tiles.metas
@@ -69,13 +76,13 @@ class GalleryEncoder:
         if len(set(files)) == 1:
             raise DataError("The gallery has only one distinct image, so there is nothing to rank.")
         if len(set(hashes)) == 1 or descriptors is None:
-            raise model.constant_descriptors("aerial")
+            raise model.constant_descriptors(self._view, corrupted=self._subset != CLEAN)
         return Gallery(self._plan.dataset, model, descriptors, files, hashes, metas)
 
     def _blocks(self, then: Iterable[Request]) -> Iterator[tuple[range, _Tiles]]:
         missing = {}
         for block in chunks(range(len(self._tiles)), self._plan.block_size):
-            name = f"{block.start}-{block.stop}.pt"
+            name = f"{self._subset}.{block.start}-{block.stop}.pt"
             if saved := self._saved(name):
                 yield block, saved
             else:
@@ -95,7 +102,7 @@ class GalleryEncoder:
     ) -> Generator[tuple[range, _Tiles]]:
         model = self._model
         requests = (
-            (block, Request("aerial", tuple(batch), ((CLEAN,) * len(batch),), hashed=True))
+            (block, self._plan.request(self._view, batch, [self._subset])._replace(hashed=True))
             for block in blocks
             for batch in chunks(block, self._plan.batch_size)
         )
@@ -104,7 +111,9 @@ class GalleryEncoder:
             block: range, rows: list[torch.Tensor], files: list[str], metas: list[tuple[Any, ...]]
         ) -> tuple[range, _Tiles]:
             paths = [self._tiles[index].path for index in block]
-            return block, _Tiles(model.joined("encode_aerial", rows, paths).cpu(), files, metas)
+            return block, _Tiles(
+                model.joined(f"encode_{self._view}", rows, paths).cpu(), files, metas
+            )
 
         backlog = Backlog[tuple[range, _Tiles]](model.reading_stream)
         for block, loaded in groupby(self._loaders.load(requests, then), lambda pair: pair[0]):
@@ -112,7 +121,7 @@ class GalleryEncoder:
             for _, (batch,) in loaded:
                 if isinstance(batch, CvglError):
                     raise batch
-                rows.append(model.descriptors(model.encode("aerial", batch)))
+                rows.append(model.descriptors(model.encode(self._view, batch)))
                 files += batch.contents
                 metas += [(m.id, m.width, m.height, m.metres_per_pixel) for m in batch.metas]
                 self._meter.advance(block, len(batch.metas))

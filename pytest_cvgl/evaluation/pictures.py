@@ -9,6 +9,7 @@ from pytest_cvgl.corruptions.own import OwnCorruption
 from pytest_cvgl.datasets.records import Dataset, Query
 from pytest_cvgl.errors import DataError
 from pytest_cvgl.evaluation.plan import Plan
+from pytest_cvgl.evaluation.planning import with_gallery_of
 from pytest_cvgl.evaluation.provenance import blank_results
 from pytest_cvgl.images import Image, encode_jpeg
 from pytest_cvgl.lookup import registered
@@ -62,7 +63,9 @@ def examples_from_dataset(results: Results, dataset: Dataset) -> list[Example]:
         name: OwnCorruption(name) for name in results.own_corruptions & {*registered("corruption")}
     }
     sample = about["queries"], about["seed"]
-    plan = Plan(dataset, results.subsets, *sample, tasks=results.tasks, own=own)
+    view, tiles = about.get("view", "ground"), about["gallery_size"]
+    plan = Plan(dataset, results.subsets, *sample, tasks=results.tasks, own=own, view=view)
+    plan = with_gallery_of(plan, tiles if "gallery" in about["dataset_protocol"] else None)
     same = blank_results(plan)
     same.provenance["dataset"] = about["dataset"]  # the same files may go by another name
     changes = differences(same.provenance, about, Match.BASELINE | Match.FROST)

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_cvgl.corruptions.own import OwnCorruption, choose
-from pytest_cvgl.datasets import open_with_arguments
-from pytest_cvgl.datasets.records import Dataset, Query
-from pytest_cvgl.errors import OptionError, unknown_name
-from pytest_cvgl.options import DEFAULT_BATCH_SIZE, Options
-from pytest_cvgl.pipeline.pixels import Picture, Recipe, Source
+from pytest_cvgl.corruptions.own import OwnCorruption
+from pytest_cvgl.datasets.published import PublishedSet
+from pytest_cvgl.datasets.records import Dataset, Query, Tile
+from pytest_cvgl.options import DEFAULT_BATCH_SIZE, VIEWS
+from pytest_cvgl.pipeline.pixels import Picture, Recipe
+from pytest_cvgl.pipeline.requests import Request
 from pytest_cvgl.storage import digest
-from pytest_cvgl.subsets import BENCHMARK, CLEAN, MIXED, Subset, in_order, split_list
+from pytest_cvgl.subsets import BENCHMARK, CLEAN, MIXED, Subset
 from pytest_cvgl.tasks import TASKS
 from pytest_cvgl.tasks.outcomes import Column
 
@@ -40,6 +40,8 @@ class Plan:
     tasks: tuple[str, ...] = ()
     unscored_tasks: tuple[str, ...] = ()  # the model's, for which the dataset has no truth
     own: Mapping[str, OwnCorruption] = field(default_factory=dict)
+    view: str = "ground"  # which images are corrupted
+    split_size: int | None = None  # in queries, if a small gallery has left some out
 
     @cached_property
     def indices(self) -> list[int]:
@@ -64,6 +66,27 @@ class Plan:
         """Those of the adapter that the tasks call on."""
         return {role for task in self.tasks for role in TASKS[task].roles}
 
+    @property
+    def corrupted_views(self) -> tuple[str, ...]:
+        return VIEWS[self.view]
+
+    @property
+    def corrupts_tiles(self) -> bool:
+        return self.dataset.tile_view in self.corrupted_views
+
+    @property
+    def has_a_gallery_for_each_subset(self) -> bool:
+        return self.corrupts_tiles and "retrieval" in self.roles
+
+    @property
+    def encodes_queries_once(self) -> bool:
+        return self.dataset.query_view not in self.corrupted_views and self.tasks == ("retrieval",)
+
+    @property
+    def published(self) -> PublishedSet | None:
+        """The stored set that corrupted images are read from. Both views' sets are made alike."""
+        return self.dataset.published.get(self.corrupted_views[0])
+
     @cached_property
     def block_size(self) -> int:
         wanted = BLOCK * max(1, len(self.dataset.gallery) // _TILES_FOR_EACH_BLOCK)
@@ -77,17 +100,36 @@ class Plan:
     def recipe(self) -> Recipe:
         return Recipe(self.dataset, self.seed, self.own)
 
-    def source(self, position: int) -> Source:
-        return self.recipe.source("ground", self.indices[position])
-
     def picture(self, position: int, subset: Subset) -> Picture:
-        return self.source(position).picture(self.actual_subset(subset, position))
+        return self.picture_of(self.dataset.query_view, self.indices[position], subset)
 
-    def actual_subset(self, subset: Subset, position: int) -> Subset:
-        """`mixed` deals the 80 out in turn, unless a -C-ALL folder has dealt them already."""
-        published = self.dataset.published
-        is_dealt = subset == MIXED and not (published and published.is_mixed)
-        return self.mixed_order[position % len(BENCHMARK)] if is_dealt else subset
+    def picture_of(self, view: str, index: int, subset: Subset) -> Picture:
+        """A query by its index in the dataset, or a tile by its index in the gallery."""
+        return self.recipe.source(view, index).picture(self.actual_subset(subset, view, index))
+
+    def request(self, view: str, indices: Sequence[int], subsets: Sequence[Subset]) -> Request:
+        """Ask for a batch in each subset, or for a single batch if this view is never corrupted."""
+        batches = subsets if view in self.corrupted_views else [CLEAN]
+        actual = tuple(tuple(self.actual_subset(s, view, n) for n in indices) for s in batches)
+        return Request(view, tuple(indices), actual)
+
+    def actual_subset(self, subset: Subset, view: str, index: int) -> Subset:
+        """`mixed` deals the 80 out, unless a -C-ALL folder has dealt them already."""
+        if view not in self.corrupted_views:
+            return CLEAN
+        if subset != MIXED or (self.published and self.published.is_mixed):
+            return subset
+        if view == self.dataset.query_view:
+            return self.mixed_order[self._positions[index] % len(BENCHMARK)]
+        # A tile goes by its own name, so that it is the same in a gallery of any size.
+        turn = int(digest(self.seed, self.dataset.gallery[index].id, "mixed"), 16)
+        return self.mixed_order[turn % len(BENCHMARK)]
+
+    def scored(self, view: str) -> Mapping[int, Query | Tile]:
+        """The records of this view that the run may load, by their indices."""
+        if view == self.dataset.query_view:
+            return dict(zip(self.indices, self.queries, strict=False))
+        return dict(enumerate(self.dataset.gallery))
 
     @cached_property
     def mixed_order(self) -> list[Subset]:
@@ -102,6 +144,10 @@ class Plan:
     def tile_files(self) -> Column:
         return self._sizes_and_times([tile.path for tile in self.dataset.gallery])
 
+    @cached_property
+    def _positions(self) -> list[int]:
+        return list(np.argsort(self.indices).tolist())
+
     def _sizes_and_times(self, paths: Sequence[Path]) -> Column:
         if self.dataset.generated_as:  # the recipe identifies these files
             return np.zeros((len(paths), 2), int)
@@ -110,76 +156,3 @@ class Plan:
 
 def chunks(positions: range, size: int) -> list[range]:
     return [positions[start : start + size] for start in range(0, len(positions), size)]
-
-
-def dataset_of(options: Options, split: str = "test") -> Dataset:
-    """Open the dataset that the options name."""
-    if not options.data:
-        raise OptionError(
-            "Say what to score on: --cvgl-data=cvusa=PATH, or --cvgl-data=demo to try the "
-            "adapter on synthetic scenes."
-        )
-    arguments = dict(options.data_arguments)
-    split = arguments.pop("split").text if "split" in arguments else split
-    return open_with_arguments(options.data, options.data_path, split, arguments)
-
-
-def make_plan(dataset: Dataset, options: Options, roles: Sequence[str] = ()) -> Plan:
-    """Plan a run of a model with these roles, or plan only the pixels if there are none."""
-    published = dataset.published
-    default: Sequence[Subset] = (MIXED,) if published and published.is_mixed else BENCHMARK
-    stored = published.own_corruptions if published else ()
-    chosen, own = (default, {}) if options.subsets is None else choose(options.subsets, stored)
-    tasks, unscored = _tasks_of_run(dataset, options.tasks, roles)
-    sample = options.queries, options.seed, options.batch_size
-    plan = Plan(dataset, in_order([CLEAN, *chosen]), *sample, tasks, unscored, own)
-    _check_published_files(plan)
-    return plan
-
-
-def _tasks_of_run(
-    dataset: Dataset, named: str | Sequence[str] | None, roles: Sequence[str]
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The tasks to score, and the model's roles that the dataset leaves unscored."""
-    if not roles:
-        return (), ()
-    if named is None:
-        tasks = tuple(role for role in roles if role in dataset.tasks)
-        if not tasks:
-            raise OptionError(
-                f"The model does {roles[0]}, but {dataset.name} has the truth for "
-                f"{dataset.tasks[0]} only. Choose a model and a dataset with a task in common."
-            )
-        return tasks, tuple(role for role in roles if role not in tasks)
-    names = split_list(named) if isinstance(named, str) else named
-    for name in names or [""]:
-        if name not in TASKS:
-            raise unknown_name("task", name, TASKS)
-        if absent := [role for role in TASKS[name].roles if role not in roles]:
-            raise OptionError(
-                f"The task {name} needs a model that does {absent[0]}. Derive the adapter from "
-                f"pytest_cvgl.{absent[0].capitalize()}Model too, or choose another task."
-            )
-        if lack := TASKS[name].lack_of_truth(dataset):
-            raise OptionError(f"{dataset.name} cannot score {name}: {lack}.")
-    return tuple(task for task in TASKS if task in names), ()
-
-
-def _check_published_files(plan: Plan) -> None:
-    published = plan.dataset.published
-    if published is None:
-        return
-    for name, own in plan.own.items():
-        if published.own_corruptions.get(name, own.source_hash) != own.source_hash:
-            raise OptionError(
-                f"{published.root} was exported from another version of {name}. Export it again, "
-                f"or write just {name} to score the images as they are."
-            )
-    wanted: list[tuple[Subset, Sequence[Query]]] = []
-    for subset in plan.subsets[1:]:
-        if subset == MIXED and not published.is_mixed:
-            turns = range(len(BENCHMARK))
-            wanted += [(plan.actual_subset(MIXED, n), plan.queries[n :: len(turns)]) for n in turns]
-        else:
-            wanted.append((subset, plan.queries))
-    published.check(wanted)

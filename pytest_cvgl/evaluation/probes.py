@@ -1,6 +1,6 @@
 """Whether two runs or exports had the same corrupted pixels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from pytest_cvgl.corruptions import PROTOCOL_VERSION, PUBLISHED_JPEG_QUALITY, co
 from pytest_cvgl.corruptions.jpeg_step import through_jpeg
 from pytest_cvgl.corruptions.own import OwnCorruption
 from pytest_cvgl.datasets.export_manifest import Manifest
+from pytest_cvgl.datasets.published import CleanFile
 from pytest_cvgl.errors import CorruptionError
 from pytest_cvgl.evaluation.plan import Plan
 from pytest_cvgl.images import Image
@@ -23,7 +24,7 @@ _HASH_LENGTH = 8
 
 def pixel_source(plan: Plan) -> dict[str, Any]:
     """Where the corrupted images come from. An export of this run's seed holds the very same."""
-    published, photographs = plan.dataset.published, plan.dataset.frost
+    published, photographs = plan.published, plan.dataset.frost
     source: dict[str, Any] = {
         "protocol_version": PROTOCOL_VERSION,
         "corruptions": "generated",
@@ -31,7 +32,9 @@ def pixel_source(plan: Plan) -> dict[str, Any]:
         "own_corruptions": {name: own.source_hash for name, own in plan.own.items()},
     }
     if published and (export := published.manifest):
-        dealt_alike = not export.is_mixed or len(export.images) == len(plan.order)
+        dealt_alike = not export.is_mixed or len(export.images) == len(
+            plan.dataset.records(plan.corrupted_views[0])
+        )
         if export.seed == plan.seed and dealt_alike:
             return export.pixel_source
         origin = f"exported with seed {export.seed} from {export.dataset}"
@@ -51,15 +54,16 @@ def probe(plan: Plan) -> Provenance:
     Each gets a hash. Those outside our table also get a sketch, because their arithmetic may
     round differently on another processor.
     """
-    if published := plan.dataset.published:
+    if published := plan.published:
         export = published.manifest
         return probes_of_export(export) if export else Provenance(probe_pixels={})
     names = {subset.corruption for subset in plan.subsets if subset.severity}
     names.update(BENCHMARK_CORRUPTIONS if MIXED in plan.subsets else ())
+    records: Sequence[CleanFile] = plan.dataset.records(plan.corrupted_views[0])
     hashes, sketches = {}, {}
     for name in sorted(names):
         if name in plan.own:  # at full size, since it may act on certain rows or columns only
-            first = min(plan.dataset.queries, key=lambda query: query.id)
+            first: CleanFile = min(records, key=lambda record: record.id)
             image = _pattern(*first.read().shape[:2])
             hashes[name], sketches[name] = _probe_own(plan.own[name], image)
         else:

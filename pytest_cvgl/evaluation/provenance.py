@@ -35,8 +35,13 @@ def blank_results(plan: Plan, choice: ModelChoice | None = None) -> Results:
         dataset=dataset.name,
         split=dataset.split,
         synthetic=dataset.synthetic,
-        dataset_protocol=dict(dataset.protocol),
-        dataset_queries=len(dataset.queries),
+        dataset_protocol={
+            **dataset.protocol,
+            **({} if plan.view == "ground" else {"view": plan.view}),
+        },
+        view=plan.view,
+        corrupts_tiles=plan.corrupts_tiles,
+        dataset_queries=plan.split_size or len(dataset.queries),
         official_queries=dataset.official_queries,
         partial=dataset.skipped_files > 0,
         skipped_files=dataset.skipped_files,
@@ -48,6 +53,8 @@ def blank_results(plan: Plan, choice: ModelChoice | None = None) -> Results:
         batch_size=plan.batch_size,
     )
     provenance |= cast(Provenance, pixel_source(plan)) | Provenance(versions=dict(_versions()))
+    if dataset.one_percent:
+        provenance["one_percent"] = dataset.one_percent
     if dataset.generated_as:
         provenance["generated_as"] = dataset.generated_as
     sources = {task: TASKS[task].sources(dataset) for task in plan.tasks}
@@ -80,6 +87,9 @@ def _truth(plan: Plan) -> Truth:
         further |= TASKS[task].truth(plan.dataset, plan.queries)
     ids = tuple(query.id for query in plan.queries)
     groups = tuple(query.group or "" for query in plan.queries)
+    clusters = [query.cluster or f"\0{query.id}" for query in plan.queries]
+    if len(set(clusters)) < len(clusters):
+        further["clusters"] = np.unique(np.array(clusters, object), return_inverse=True)[1]
     return Truth(ids, _label_hashes(plan), groups if all(groups) else None, **further)
 
 
@@ -94,6 +104,7 @@ def _label_hashes(plan: Plan) -> Column:
                 for at in query.positions
             ],
             size,
+            *sorted(query.other_tiles),
         )
         for query, size in zip(plan.queries, plan.query_files[:, 0].tolist(), strict=True)
     ]

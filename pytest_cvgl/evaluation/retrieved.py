@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from pytest_cvgl.evaluation.plan import Plan
 from pytest_cvgl.model.batches import Prepared, stacked
 from pytest_cvgl.model.calls import CheckedModel, Encoded
-from pytest_cvgl.pipeline.loader import Request
 from pytest_cvgl.pipeline.loaders import Loaders
-from pytest_cvgl.subsets import CLEAN
+from pytest_cvgl.subsets import Subset
 
 _BATCHES_KEPT = 4
 
@@ -14,17 +14,18 @@ _BATCHES_KEPT = 4
 class RetrievedTiles:
     """Keeps the latest prepared tiles, since a query retrieves the same one in most subsets."""
 
-    def __init__(self, model: CheckedModel, loaders: Loaders, batch_size: int) -> None:
-        self._model, self._loaders, self._most = model, loaders, _BATCHES_KEPT * batch_size
-        self._prepared: dict[int, Prepared] = {}  # by gallery index, with the latest used last
+    def __init__(self, plan: Plan, model: CheckedModel, loaders: Loaders) -> None:
+        self._plan, self._model, self._loaders = plan, model, loaders
+        self._prepared: dict[tuple[int, Subset], Prepared] = {}  # with the latest used last
 
-    def encoded(self, indices: Sequence[int]) -> Encoded:
-        kept = self._prepared
-        if absent := tuple(index for index in dict.fromkeys(indices) if index not in kept):
-            request = Request("aerial", absent, ((CLEAN,) * len(absent),))
+    def encoded(self, subset: Subset, indices: Sequence[int]) -> Encoded:
+        plan, kept, view = self._plan, self._prepared, self._plan.dataset.tile_view
+        keys = [(index, plan.actual_subset(subset, view, index)) for index in indices]
+        if absent := [key for key in dict.fromkeys(keys) if key not in kept]:
+            request = plan.request(view, [index for index, _ in absent], [subset])
             kept.update(zip(absent, self._loaders.each_prepared(request), strict=True))
-        for index in indices:
-            kept[index] = kept.pop(index)
-        for index in list(kept)[: -self._most]:
-            del kept[index]
-        return self._model.encode("aerial", stacked([kept[index] for index in indices]))
+        for key in keys:
+            kept[key] = kept.pop(key)
+        for key in list(kept)[: -_BATCHES_KEPT * plan.batch_size]:
+            del kept[key]
+        return self._model.encode(view, stacked([kept[key] for key in keys]))

@@ -3,11 +3,13 @@
 import json
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import cast
 
-from pytest_cvgl.errors import CvglError
+from pytest_cvgl.errors import CvglError, ResourceError
 from pytest_cvgl.evaluation.blocks import BlockScorer, Step, Unit, requests_of, sweeps_of
 from pytest_cvgl.evaluation.gallery import GalleryEncoder
 from pytest_cvgl.evaluation.plan import Plan
@@ -18,11 +20,12 @@ from pytest_cvgl.evaluation.store import Store
 from pytest_cvgl.model.batches import Stacked
 from pytest_cvgl.model.calls import CheckedModel
 from pytest_cvgl.model.streams import Backlog
-from pytest_cvgl.pipeline.loader import Request
+from pytest_cvgl.pipeline.requests import Request
 from pytest_cvgl.results.parts import Part
-from pytest_cvgl.subsets import Subset, in_order
-from pytest_cvgl.tasks import TASKS
-from pytest_cvgl.tasks.ranking import Gallery
+from pytest_cvgl.results.provenance import Provenance
+from pytest_cvgl.subsets import CLEAN, Subset, in_order
+from pytest_cvgl.tasks.gallery import Gallery
+from pytest_cvgl.tasks.task import Answers
 
 Stretches = Mapping[Subset, range]  # for each subset, the positions that it lacks
 
@@ -45,14 +48,18 @@ class Scorer:
         self.store, self.pace = store, Pace()
         self.errors: dict[Subset, CvglError] = {}  # those met in this process, with their causes
         self.gallery: Gallery | None = None
-        self._retrieved = RetrievedTiles(model, started.loaders, plan.batch_size)
+        self._gallery_subset: Subset | None = None
+        self._spent: set[Subset] = set()  # whose own galleries have served all their queries
+        # Where only the gallery is corrupted, each block's descriptors serve every subset.
+        self._clean_answers: dict[range, Answers] = {}
+        self._retrieved = RetrievedTiles(plan, model, started.loaders)
         self.saved: dict[tuple[Subset, int], Part] = {}  # by the position at which each starts
         for part in store.earlier_parts():
             for subset in part.scored:
                 self.saved.setdefault((subset, part.start), Part.of(part, [subset]))
 
     def sweep_of(self, subset: Subset) -> int:
-        return self._sweeps[subset.corruption]
+        return self._sweeps[subset]
 
     def resume_note(self, subsets: Sequence[Subset]) -> str:
         """Say how much of these subsets earlier attempts have finished, or why none."""
@@ -70,14 +77,39 @@ class Scorer:
             return f"Not resumed, so started over. Changed since the last run: {changes}."
         return "Nothing to resume: no earlier run of this model on this data had scored a query."
 
-    def encode_gallery_for(self, wanted: Stretches) -> bool:
-        """Encode the gallery if these stretches need it, and say whether that happened just now."""
-        needs_one = any(TASKS[task].needs_gallery for task in self._plan.tasks)
-        if self.gallery or not (needs_one and any(self._units(wanted))):
-            return False
-        encoder = GalleryEncoder(self._plan, self._model, self._loaders, self.store, self._progress)
-        self.gallery = encoder.encoded(then=self._likely_requests(wanted))
-        return True
+    def by_gallery(self, wanted: Stretches) -> list[Stretches]:
+        """Divide the work into pieces that each need only one gallery."""
+        if not self._plan.has_a_gallery_for_each_subset:
+            return [wanted]
+        return [{subset: wanted[subset]} for subset in in_order(wanted)]
+
+    def encode_gallery_for(self, wanted: Stretches) -> Provenance | None:
+        """Encode the gallery that these stretches need, if any, and return what that showed."""
+        subset = next(iter(wanted)) if self._plan.has_a_gallery_for_each_subset else CLEAN
+        is_done = all(self.store.is_finished(self._file_of(unit)) for unit in self._units(wanted))
+        if "retrieval" not in self._plan.roles or subset == self._gallery_subset or is_done:
+            return None
+        self.gallery, self._gallery_subset = None, subset  # so that two are never in memory
+        start, waited = time.perf_counter(), self._loaders.waited
+        parts = self._plan, self._model, self._loaders, self.store, self._progress
+        try:
+            self.gallery = GalleryEncoder(*parts, subset).encoded(self._likely_requests(wanted))
+        except CvglError as error:
+            if subset == CLEAN or isinstance(error, ResourceError):
+                raise
+            self.errors[subset] = error
+            return None
+        if subset != CLEAN:
+            self.pace.seconds += time.perf_counter() - start
+            self.pace.waited += self._loaders.waited - waited
+        # Only now, since another worker may still have been reading the one before.
+        self.discard_spent_galleries()
+        return cast(Provenance, self.gallery.facts)
+
+    def discard_spent_galleries(self) -> None:
+        """Eighty galleries could fill a disk, so each is deleted once it has served."""
+        while self._spent:
+            self.store.discard_gallery(self._spent.pop())
 
     def parts(self, wanted: Stretches, then: Stretches) -> list[Part]:
         """The parts that cover `wanted`, in order. The loaders go on to `then` meanwhile."""
@@ -97,6 +129,9 @@ class Scorer:
         ):
             meter.finish(unit, unit.size)
             parts.append(part)
+        if self._plan.has_a_gallery_for_each_subset:
+            total = len(self._plan.queries)
+            self._spent |= {s for s in wanted if wanted[s].stop == total and s != CLEAN}
         return sorted(parts, key=lambda part: part.start)
 
     def _units(self, wanted: Stretches) -> Iterator[Unit]:
@@ -112,24 +147,31 @@ class Scorer:
 
     def _likely_requests(self, stretches: Stretches) -> Iterator[Request]:
         for unit in self._units(stretches):
-            if not self.store.is_taken(self._file_of(unit)):
+            if self._plan.has_a_gallery_for_each_subset and unit.subsets != (self._gallery_subset,):
+                return  # another gallery comes first
+            if not (self.store.is_taken(self._file_of(unit)) or unit.block in self._clean_answers):
                 yield from (request for _, request in requests_of(self._plan, unit))
 
     def _compute(
         self, claimed: Iterator[Unit], then: Iterable[Request], meter: Meter
     ) -> Generator[tuple[Unit, Part]]:
-        abandoned = []
+        abandoned, answered = [], []
 
         def requests() -> Iterator[tuple[tuple[Unit, Step], Request]]:
             for unit in claimed:
                 if self.errors.keys() >= set(unit.subsets):
                     abandoned.append(unit)
+                elif unit.block in self._clean_answers:
+                    answered.append(unit)
                 else:
                     yield from (((unit, step), own) for step, own in requests_of(self._plan, unit))
 
         def finished(scorer: BlockScorer) -> tuple[Unit, Part]:
+            if self._plan.encodes_queries_once and not scorer.errors:
+                (answers,) = scorer.answers.values()
+                self._clean_answers[scorer.unit.block] = replace(answers, gallery=None)
             part = scorer.part()
-            part.provenance.update(self.gallery.provenance if self.gallery else {})
+            part.provenance = cast(Provenance, dict(self.gallery.facts if self.gallery else {}))
             self.errors |= scorer.errors
             self.pace.images += scorer.unit.size
             return scorer.unit, part
@@ -141,12 +183,16 @@ class Scorer:
             scorer.errors = {s: self.errors[s] for s in unit.subsets if s in self.errors}
             for (_, step), batches in steps:
                 scorer.take(step, batches)
-                if step == "ground":
+                if step == "queries":
                     images = (len(batch.metas) for batch in batches if isinstance(batch, Stacked))
                     meter.advance(unit, sum(images))
                 yield from backlog.due()
             yield from backlog.put(partial(finished, scorer))
         yield from backlog.due()
+        for unit in answered:
+            scorer = BlockScorer(self._plan, self._model, self.gallery, unit, self._retrieved)
+            scorer.take_answers(self._clean_answers[unit.block])
+            yield finished(scorer)
         self.pace.seconds += time.perf_counter() - start
         self.pace.waited += self._loaders.waited - waited
         for unit in abandoned:

@@ -113,9 +113,18 @@ class Store:
             for file in files.values():
                 self._release(file)
 
+    def is_finished(self, file: Path) -> bool:
+        """Can this unit be read, with no need to compute it?"""
+        return self._team.shares_work and file.exists()
+
     def is_taken(self, file: Path) -> bool:
         """Has another worker finished this unit, or begun it?"""
         return self._team.shares_work and (file.exists() or _lock_of(file).exists())
+
+    def discard_gallery(self, subset: object) -> None:
+        with self._writing():
+            for file in self.own.gallery.glob(f"{subset}.*.pt"):
+                file.unlink(missing_ok=True)
 
     def mark_broken(self) -> None:
         """Nothing older than this attempt will be resumed: it may have failed on that work."""

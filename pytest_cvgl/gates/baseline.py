@@ -111,8 +111,10 @@ def _check_soundness(baseline: Results, run: Results) -> None:
         raise _refusal("stopped early, so its scores are estimates")
     for task in run.tasks:
         scored = set(baseline.scored(task))
-        # The 80 hold the images of `mixed`, but in other batches.
-        own_images = run.provenance["corruptions"] == "published-all"
+        # The 80 hold the queries of `mixed`, but in other batches and with other tiles.
+        own_images = run.provenance["corruptions"] == "published-all" or run.provenance.get(
+            "corrupts_tiles"
+        )
         if set(BENCHMARK) <= scored and not (
             own_images or baseline.provenance.get("batch_dependent")
         ):

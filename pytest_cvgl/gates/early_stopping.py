@@ -2,7 +2,8 @@
 
 The queries come in random order, so those scored so far are a sample, without replacement, of all
 that the run would score. Each case of a gate may be decided wrongly with chance `gate.risk`,
-however often it is looked at.
+however often it is looked at. That holds for clustered queries too: the order mixes the clusters,
+and the rule that is being foreseen, such as a paired test, takes the cluster as its unit.
 """
 
 import math

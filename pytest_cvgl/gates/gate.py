@@ -166,7 +166,7 @@ def checked(gate: Gate, results: Results) -> Gate:
         raise OptionError(
             f"{name} {gate.op} {float(limit):g} could never {outcome}. Move the limit."
         )
-    if metric.source.endswith("rank") and metric.cutoff(gallery_size) >= gallery_size:
+    if metric.source.endswith("rank") and metric.cutoff(results.one_percent) >= gallery_size:
         raise OptionError(f"{metric.base} is always 100% among {gallery_size} tiles. Lower K.")
     return gate
 

@@ -92,7 +92,7 @@ class Comparison:
         largest = float(self.tolerance + self.margin)
         if self.gate.metric.is_share:
             # By Hoeffding's bound, this drop is confirmed even if every query has flipped.
-            confirmed = math.sqrt(-2 * math.log(self.gate.significance) / self.count)
+            confirmed = math.sqrt(-2 * math.log(self.gate.significance) / self.units)
             largest = min(largest, max(float(self.tolerance), confirmed))
         return largest
 
@@ -101,12 +101,19 @@ class Comparison:
         """The number of queries that the whole run compares."""
         return len(self.run.ids(self.gate.group))
 
+    @cached_property
+    def units(self) -> float:
+        """How many independent units of equal size those queries are worth."""
+        return float(
+            self.count**2 / (self.run.by_unit(np.ones(self.count), self.gate.group) ** 2).sum()
+        )
+
     @property
     def queries_needed(self) -> int:
         """The size of a sample that would confirm a drop like this one, or of the whole split."""
         total: int = self.run.provenance["dataset_queries"]
         size = float(self.drop.size)
-        noise = math.hypot(self._standard_error, size / math.sqrt(self.count))
+        noise = math.hypot(self._standard_error, size / math.sqrt(self.units))
         growth = (self._z_needed * noise / size) ** 2 if size > 0 else math.inf
         return math.ceil(min(total, max(growth, 2) * len(self.run.truth.ids)))
 
@@ -117,7 +124,7 @@ class Comparison:
         if self.gate.metric.is_error:
             return noise
         # A drop adds flips of its own, and so its own noise.
-        own = self._z_needed**2 / self.count
+        own = self._z_needed**2 / self.units
         return min(1, own / 2 + math.sqrt(own**2 / 4 + noise**2))
 
     def worst_queries(self) -> list[str]:

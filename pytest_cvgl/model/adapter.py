@@ -34,7 +34,7 @@ class Model(torch.nn.Module):
         return args[0]
 
     def prepare_aerial(self, *args: Any, **kwargs: Any) -> Any:
-        """`(image)`: as `prepare_ground`, for a tile, which is never corrupted."""
+        """`(image)`: as `prepare_ground`, for a tile. `--cvgl-view` can corrupt these too."""
         return args[0]
 
     def encode_ground(self, *args: Any, **kwargs: Any) -> Any:

@@ -41,7 +41,11 @@ class Encoded(NamedTuple):
 class CheckedModel:
     """A model on its device and in eval mode. Scoring reaches the adapter only through this."""
 
-    def __init__(self, model: Model, device: torch.device, seed: int) -> None:
+    def __init__(
+        self, model: Model, device: torch.device, seed: int, query_view: str = "ground"
+    ) -> None:
+        self.query_view = query_view
+        self.tile_view = "aerial" if query_view == "ground" else "ground"
         self.model, self.device, self.name = model, device, type(model).__name__
         self.modes = Modes()
         if not hasattr(model, "training"):
@@ -92,11 +96,18 @@ class CheckedModel:
         return torch.nn.functional.normalize(scaled, out=scaled)
 
     def similarity(
-        self, ground: torch.Tensor, aerial: torch.Tensor, meta: PairMeta
+        self, queries: torch.Tensor, tiles: torch.Tensor, metas: tuple[list[Meta], list[Meta]]
     ) -> torch.Tensor:
+        """A row for each query. The model gets its ground view first, whichever that is."""
+        is_reversed = self.query_view != "ground"
         # The model gets copies, so that an in-place operation cannot damage the gallery.
-        scores = self._call("similarity", meta, ground.clone(), aerial.clone())
+        ground, aerial = (
+            rows.clone() for rows in ((tiles, queries) if is_reversed else (queries, tiles))
+        )
+        meta = PairMeta(*reversed(metas)) if is_reversed else PairMeta(*metas)
+        scores = self._call("similarity", meta, ground, aerial)
         scores = self._rows("similarity", scores, len(ground), (len(aerial),))
+        scores = scores.T.contiguous() if is_reversed else scores
         return scores.to(torch.promote_types(scores.dtype, torch.float32), copy=True)
 
     def localize(self, ground: Encoded, aerial: Encoded) -> Pose:

@@ -26,7 +26,7 @@ from pytest_cvgl.model.answers import (
 )
 from pytest_cvgl.model.batches import Prepared, stacked
 from pytest_cvgl.model.calls import CheckedModel
-from pytest_cvgl.model.meta import Meta, PairMeta
+from pytest_cvgl.model.meta import Meta
 from pytest_cvgl.model.pose import Pose
 
 ROWS = 4  # images in each call
@@ -105,7 +105,8 @@ class SelfCheck:
     def _confirm(self, trials: Iterable[Trial]) -> None:
         rounds = [self._round(trial, thorough=True)[1] for trial in trials]
         signs = {}
-        for method in sorted(rounds[0], key=lambda method: method != "encode_ground"):
+        first = f"encode_{self._model.query_view}"
+        for method in sorted(rounds[0], key=lambda method: method != first):
             columns = zip(*(own[method] for own in rounds if method in own), strict=True)
             signs[method] = Signs(*map(np.hstack, columns))
         # A fixed guess gets its clean scores, and then fails the guessing test.
@@ -148,7 +149,7 @@ class SelfCheck:
                 limit, noise = _MOVED * spread(before), distances(before, repeat)
                 still = min(2 * float(np.median(noise[:ROWS])), limit)
                 # Until a thorough round tells, assume that an answer which varies follows.
-                follows = np.full(ROWS, limit > 0 and method != "encode_aerial")
+                follows = np.full(ROWS, limit > 0 and method != f"encode_{self._model.tile_view}")
                 signs[method] = Signs(
                     distances(clean, swapped[method]) <= still,
                     follows & (distances(clean, rotated[method]) > limit if rotated else True),
@@ -190,10 +191,10 @@ class SelfCheck:
         model = self._model
         if "retrieval" not in self._roles or model.uses_cosine:
             return None
-        tiles = self._descriptors("aerial", trial.tiles)
+        tiles = self._descriptors(model.tile_view, trial.tiles)
         columns = [n % len(tiles) for n in range(self._tiles_in_a_call)]
         others = _Described(
-            self._descriptors("ground", trial.damaged), [p.meta for p in trial.damaged]
+            self._descriptors(model.query_view, trial.damaged), [p.meta for p in trial.damaged]
         )
         return _Setting(_Described(tiles[columns], [trial.tiles[n].meta for n in columns]), others)
 
@@ -210,13 +211,13 @@ class SelfCheck:
         rows: dict[str, list[Floats]] = {}
         descriptors = []
         for part in self._batches(len(pictures)):
-            aerial = model.encode("aerial", stacked(tiles[part])).kept()
-            ground = model.encode("ground", stacked(pictures[part])).kept()
+            aerial = model.encode(model.tile_view, stacked(tiles[part])).kept()
+            ground = model.encode(model.query_view, stacked(pictures[part])).kept()
             outputs = {
                 f"encode_{own.view}": model.descriptors(own) if retrieves else own.features
                 for own in (aerial, ground)
             }
-            descriptors.append(outputs["encode_ground"])
+            descriptors.append(outputs[f"encode_{model.query_view}"])
             if "localization" in self._roles:
                 outputs |= _by_field(model.localize(ground, aerial))
             for method, output in outputs.items():
@@ -225,7 +226,7 @@ class SelfCheck:
             # Whatever the batch size, `similarity` gets many queries at once.
             own = _Described(torch.cat(descriptors), [picture.meta for picture in pictures])
             others = setting.others or own
-            meta = PairMeta(own.metas + others.metas, setting.tiles.metas)
+            meta = own.metas + others.metas, setting.tiles.metas
             scores = model.similarity(torch.cat([own.rows, others.rows]), setting.tiles.rows, meta)
             rows["similarity"] = list(map(standardized, rows_of(scores[:ROWS], ROWS)))
         sizes = {method: {len(row) for row in own} for method, own in rows.items()}

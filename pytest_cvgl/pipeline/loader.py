@@ -15,25 +15,12 @@ from pytest_cvgl.model.batches import Prepared, as_tensor, each_leaf
 from pytest_cvgl.model.caller import Caller
 from pytest_cvgl.model.meta import Meta
 from pytest_cvgl.pipeline.pixels import Picture, Recipe
+from pytest_cvgl.pipeline.requests import Request
 from pytest_cvgl.pipeline.slots import Layout, Leaf, Mappings, laid_out, leaves, size_of
 from pytest_cvgl.pipeline.trials import trial_pictures
 from pytest_cvgl.shortages import naming_shortages
-from pytest_cvgl.subsets import Subset
 
 LESS_MEMORY = "Lower --cvgl-loaders or --cvgl-batch-size, or give the job more memory."
-
-
-class Request(NamedTuple):
-    """Which pixels to load: some images, each in several subsets. Each subset gives one batch."""
-
-    view: str
-    images: tuple[int, ...]  # indices into the dataset's queries, or into its gallery
-    subsets: tuple[tuple[Subset, ...], ...]  # for each batch, the subset of each image
-    hashed: bool = False  # whether to hash the files too
-
-    @property
-    def size(self) -> int:
-        return len(self.images) * len(self.subsets)
 
 
 class Loose(NamedTuple):
@@ -128,14 +115,17 @@ class Loader:
 
     def trial(self, clean: Sequence[int], damaged: Sequence[int]) -> PreparedTrial | Failure:
         """Prepare a round of the self-check. One process does it all, so any cache shows."""
-        caller = self._caller
+        caller, dataset = self._caller, self._recipe.dataset
         caller.watching = True
         try:
             with naming_shortages("Loading images", LESS_MEMORY):
                 images = {
                     group: [
                         Loose.of(
-                            self._prepare("aerial" if group == "tiles" else "ground", p), p.meta
+                            self._prepare(
+                                dataset.tile_view if group == "tiles" else dataset.query_view, p
+                            ),
+                            p.meta,
                         )
                         for p in pictures
                     ]

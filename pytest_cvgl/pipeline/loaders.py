@@ -9,9 +9,10 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from pytest_cvgl.errors import CvglError, ModelError
 from pytest_cvgl.model.adapter import Model
 from pytest_cvgl.model.batches import Prepared, Stacked, stacked
-from pytest_cvgl.pipeline.loader import Failure, Loader, Piece, PreparedTrial, Request
+from pytest_cvgl.pipeline.loader import Failure, Loader, Piece, PreparedTrial
 from pytest_cvgl.pipeline.pixels import Recipe
 from pytest_cvgl.pipeline.processes import LoaderProcesses
+from pytest_cvgl.pipeline.requests import Request
 from pytest_cvgl.pipeline.slots import Slots
 
 Tag = TypeVar("Tag")

@@ -32,8 +32,7 @@ class Recipe:
 
     def source(self, view: str, index: int) -> "Source":
         """A query by its index in the dataset, or a tile by its index in the gallery."""
-        records = self.dataset.queries if view == "ground" else self.dataset.gallery
-        return Source(self, view, records[index])
+        return Source(self, view, self.dataset.records(view)[index])
 
 
 class Source:
@@ -55,10 +54,10 @@ class Source:
 
     def picture(self, subset: Subset) -> Picture:
         """Decode, corrupt, and go through JPEG as the published files did."""
-        record, published = self.record, self.recipe.dataset.published
+        record, published = self.record, self.recipe.dataset.published.get(self.view)
         if subset == CLEAN:
             pixels = self._clean.copy()  # an adapter may change it in place
-        elif published and isinstance(record, Query):
+        elif published:
             pixels = published.read(record, subset, self._clean)
         else:
             pixels = through_jpeg(self.corrupted(subset), PUBLISHED_JPEG_QUALITY)
@@ -83,7 +82,9 @@ class Source:
     def corrupted(self, subset: Subset) -> Image:
         """The image before its JPEG step."""
         recipe, (name, severity) = self.recipe, subset
-        seed = int(digest(recipe.seed, self.record.id, subset), 16)
+        # A tile may have its query's id, and the same snow on both would help to match them.
+        apart = ["aerial"] if self.view == "aerial" else []
+        seed = int(digest(recipe.seed, self.record.id, subset, *apart), 16)
         corruption, frost = recipe.own.get(name, name), recipe.dataset.frost
         try:
             self._corrupter = self._corrupter or Corrupter(self._clean, self._expected)

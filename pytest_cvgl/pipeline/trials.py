@@ -24,14 +24,15 @@ def trial_pictures(
     """
     dataset = recipe.dataset
     ground, others = (
-        [recipe.source("ground", n).picture(CLEAN) for n in own] for own in (clean, damaged)
+        [recipe.source(dataset.query_view, n).picture(CLEAN) for n in own]
+        for own in (clean, damaged)
     )
     tiles = (dataset.tile_index[dataset.queries[index].tile] for index in (*clean, *damaged))
     return {
         "clean": ground,
         "damaged": list(map(_damaged, others)),
         "swapped": list(map(_with_pixels_of, ground, [*ground[1:], ground[0]] if others else [])),
-        "tiles": [recipe.source("aerial", index).picture(CLEAN) for index in tiles],
+        "tiles": [recipe.source(dataset.tile_view, index).picture(CLEAN) for index in tiles],
     }
 
 

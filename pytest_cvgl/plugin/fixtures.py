@@ -41,7 +41,7 @@ def _plan(config: pytest.Config) -> Plan:
         return config.stash[RUN].evaluation.plan
     if not _has_data(config):
         pytest.skip(_NO_DATA)
-    from pytest_cvgl.evaluation.plan import dataset_of, make_plan
+    from pytest_cvgl.evaluation.planning import dataset_of, make_plan
 
     if _PLAN_WITHOUT_MODEL not in config.stash:
         with failing_on_errors():

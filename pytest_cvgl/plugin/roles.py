@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from pytest_cvgl.evaluation.devices import usable_gpus
+from pytest_cvgl.evaluation.planning import cost_of
 from pytest_cvgl.evaluation.progress import forecast
 from pytest_cvgl.evaluation.store import Team, shared_root
 from pytest_cvgl.gates.baseline import as_baseline
@@ -87,8 +88,14 @@ class Leader:
             self._device = run.evaluation.device if scores_here else "each worker's own"
         if self._runs_tests:
             config.add_cleanup(run.evaluation.close)
+            self._announce(cost_of(run.evaluation.plan))
             closing = Closing(config, run, self._selected, bool(self._collection.pasted))
             config.pluginmanager.register(closing, "cvgl-closing")
+
+    def _announce(self, text: str | None) -> None:
+        """Write a line that even a quiet run shows."""
+        if text and (terminal := self._config.pluginmanager.get_plugin("terminalreporter")):
+            terminal.write_line(f"cvgl: {text}")
 
     def pytest_report_header(self) -> list[str]:
         return [f"cvgl: {heading(self._run.results)}", f"cvgl device: {self._device}"]
@@ -131,14 +138,13 @@ class Leader:
     def _forecast(self, elapsed: float) -> None:
         """Say once how long the run will take, from the pace of its first corrupted subsets."""
         run, results = self._run, self._run.results
-        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
         paces = [pace for pace in (run.evaluation.pace, *run.paces.values()) if pace.images]
         scored = sum(map(results.is_settled, results.subsets))
         left = ((run.subsets_needed or len(run.evaluation.demand.subsets)) - scored) * len(
             results.truth.ids
         )
-        if terminal and paces and scored > 1 and left > 0 and not run.evaluation.options.early_stop:
-            terminal.write_line(f"cvgl: {forecast(paces, left, elapsed, len(self._hosts))}")
+        if paces and scored > 1 and left > 0 and not run.evaluation.options.early_stop:
+            self._announce(forecast(paces, left, elapsed, len(self._hosts)))
             self._started = None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

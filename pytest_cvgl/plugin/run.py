@@ -13,7 +13,7 @@ import pytest
 
 from pytest_cvgl.errors import CvglError
 from pytest_cvgl.evaluation.evaluation import Evaluation
-from pytest_cvgl.evaluation.plan import dataset_of
+from pytest_cvgl.evaluation.planning import dataset_of
 from pytest_cvgl.evaluation.progress import Pace, ProgressLine
 from pytest_cvgl.gates.guessing import no_better_than_guessing
 from pytest_cvgl.gates.judgement import Case, judge_by

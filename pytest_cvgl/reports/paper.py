@@ -14,6 +14,7 @@ from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import BENCHMARK_CORRUPTIONS, SELECTORS
 
 COLUMNS = ("clean", *BENCHMARK_CORRUPTIONS, "mean")
+_ALTERING = ("heading", "fov", "view", "gallery")  # the protocols that the paper does not have
 
 
 class Row(NamedTuple):
@@ -31,6 +32,11 @@ def own_rows(runs: Mapping[str, Results], task: str) -> list[Row]:
             ["synthetic"] * results.provenance["synthetic"]
             + ["partial"] * results.provenance["partial"]
             + ["estimate"] * results.has_estimates
+            + [
+                f"{k}={v}"
+                for k, v in results.provenance["dataset_protocol"].items()
+                if k in _ALTERING and not several_benchmarks
+            ]
         )
         label = name + f" ({', '.join(marks)})" * bool(marks)
         label += f" on {benchmark(results)}" * several_benchmarks
@@ -59,7 +65,8 @@ def published_rows(runs: Mapping[str, Results]) -> list[Row]:
 def _follows_the_paper(results: Results) -> bool:
     about = results.provenance
     whole = about["queries"] == about["gallery_size"] == about["official_queries"]
-    real = not (about["synthetic"] or about["partial"] or "heading" in about["dataset_protocol"])
+    altered = about["dataset_protocol"].keys() & _ALTERING
+    real = not (about["synthetic"] or about["partial"] or altered)
     return bool("retrieval" in results.tasks and whole and real and about["split"] != "train")
 
 

@@ -41,6 +41,17 @@ def caveats(results: Results) -> list[str]:
             f"This copy has {about['dataset_queries']:,} queries; the official split has "
             f"{about['official_queries']:,}."
         )
+    if view := about["dataset_protocol"].get("view"):
+        images = "aerial images alone" if view == "aerial" else "ground and aerial images"
+        notes.append(
+            f"The {images} were corrupted. The paper corrupts only ground images, so these means "
+            "and their RCE are not the paper's."
+        )
+    if "gallery" in about["dataset_protocol"]:
+        notes.append(
+            f"The gallery was narrowed to {about['gallery_size']:,} tiles, which makes retrieval "
+            "easier. These scores do not compare with those on the full gallery."
+        )
     if identical := about.get("identical_tiles"):
         notes.append(
             f"{identical:,} of {about['gallery_size']:,} tiles are identical to another tile. "

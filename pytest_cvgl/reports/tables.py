@@ -1,5 +1,6 @@
 """The tables of a summary, as text cells that any format can lay out."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ class Table(NamedTuple):
 
 
 def number(metric: Metric, value: float | None) -> str:
-    if value is None:
+    if value is None or not math.isfinite(value):
         return "n/a"
     if metric.unit is METRES and abs(value) >= 1000:
         return f"{value / 1000:.{1 if abs(value) < 1e5 else 0}f}km"

@@ -68,31 +68,39 @@ class Drop:
             down, up = self._quantile_reach(self.metric.quantile, tail)
             # With ties an end is often exactly zero, which rounding errors must not move.
             return round(size - down, _DIGITS), round(size + up, _DIGITS)
-        reach, widest = self._mean_reach(tail), 1 if self.metric.is_share else math.inf
-        return max(size - reach, -widest), min(size + reach, widest)
+        (down, up), widest = self._mean_reach(tail), self.metric.unit.largest
+        return max(size - down, -widest), min(size + up, widest)
 
     def standard_error(self, tail: float) -> float:
         """A quantile has no single one, so it is read off the interval with this `tail`."""
         if self.metric.quantile is not None:
             return sum(self._quantile_reach(self.metric.quantile, tail)) / (-2 * float(ndtri(tail)))
-        return float(self.changes.std()) / math.sqrt(len(self.changes))
+        return math.sqrt(_square(self._by_unit(self.changes - self.changes.mean()))) / len(
+            self.changes
+        )
+
+    def _by_unit(self, values: Floats) -> Floats:
+        return self.after.by_unit(values, self.group)
 
     def _values(self, results: Results, subset: Subset) -> Floats:
         return results.per_query(self.task, self.metric, subset, self.group)
 
-    def _mean_reach(self, tail: float) -> float:
-        """How far a share or a mean may be off, by inverting the sign-flip test.
+    def _mean_reach(self, tail: float) -> Interval:
+        """How far a share or a mean may be too high, and too low, by inverting the sign-flip test.
 
-        That test rejects a true drop d when sum(c - d) / sqrt(sum((c - d)²)) of the changes c
-        passes a critical value. Solving for d gives the formula below.
+        A unit of m queries has the total change c. The test rejects a true drop d when
+        sum(c - md) / sqrt(sum((c - md)²)) passes a critical value, which is a quadratic in d.
         """
-        count, moved = len(self.changes), self.changes[abs(self.changes) > _ROUNDING]
-        if not len(moved):
-            return 1 - math.pow(tail, 1 / count) if self.metric.is_share else 0
-        critical = _critical_value(moved, tail)
-        if count <= critical**2:
-            return math.inf
-        return critical * float(self.changes.std()) / math.sqrt(count - critical**2)
+        totals, sizes = self._by_unit(self.changes), self._by_unit(np.ones(len(self.changes)))
+        if not len(moved := totals[abs(totals) > _ROUNDING]):
+            unseen = 1 - math.pow(tail, 1 / len(sizes)) if self.metric.is_share else 0
+            return unseen, unseen
+        square, residuals = _critical_value(moved, tail) ** 2, totals - sizes * self.changes.mean()
+        if (leading := len(self.changes) ** 2 - square * _square(sizes)) <= 0:
+            return math.inf, math.inf
+        lean = square * float(np.einsum("u,u", residuals, sizes))
+        root = math.sqrt(lean**2 + leading * square * _square(residuals))
+        return (root + lean) / leading, (root - lean) / leading
 
     def _quantile_reach(self, share: float, tail: float) -> Interval:
         """How far the drop in a quantile may be too high, and too low.
@@ -113,7 +121,7 @@ class Drop:
         return float(down), float(up)
 
     def _subset_reach(self, subset: Subset, share: float, tail: float) -> tuple[Interval, Floats]:
-        """One subset's reach, and each query's part in its noise.
+        """One subset's reach, and each unit's part in its noise.
 
         In each run, the share of errors under the true quantile is off by chance. Those two
         slips lie within an ellipse, and the interval spans the drops between the sorted errors
@@ -121,10 +129,10 @@ class Drop:
         """
         old, new = (self._above(results, subset, share) for results in (self.before, self.after))
         scale = -float(ndtri(tail)) / (2 * len(old))
-        crossed = new - old
-        crossings = _square(crossed) + _UNSEEN_CROSSINGS
+        crossed, sizes = self._by_unit(new - old), self._by_unit(np.ones(len(old)))
+        crossings = _square(crossed) + _UNSEEN_CROSSINGS * _square(sizes) / len(sizes)
         apart = scale * math.sqrt(crossings) * np.cos(_ANGLES)
-        together = share + scale * math.sqrt(_square(new + old)) * np.sin(_ANGLES)
+        together = share + scale * math.sqrt(_square(self._by_unit(new + old))) * np.sin(_ANGLES)
         direction = crossed / math.sqrt(crossings)
         shares = np.array([together - apart, together + apart])
         if shares.min() < 0 or shares.max() > 1:

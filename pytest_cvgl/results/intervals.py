@@ -1,7 +1,7 @@
-"""95% intervals, with the query as the unit that is sampled.
+"""95% intervals, with the query as the unit that is sampled, or its cluster if it has one.
 
 Subsets share their queries, and a query's tiles share its panorama. So every variance here sums
-over queries what each one contributes: the limit of a bootstrap over queries, without its cost.
+over units what each one contributes: the limit of a bootstrap over units, without its cost.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv, stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, Subset
@@ -27,14 +27,19 @@ def interval(
 ) -> Interval:
     value = float(results.figure(task, metric, subsets, group))
     own = contributions(results, task, metric.plain(), subsets, group)
+    by_unit, is_clustered = results.by_unit(own, group), results.truth.clusters is not None
     if metric.is_share:
-        return _share_interval(value, own, _most_trials(results, task, metric, subsets, group))
+        most_trials = _most_trials(results, task, metric, subsets, group)
+        return _share_interval(value, by_unit, most_trials, is_clustered)
+    if is_clustered and len(by_unit) == 1:  # one cluster shows nothing of how others differ
+        return (0, metric.unit.largest) if metric.is_error else (-np.inf, 1)
     if metric.is_error:
-        low, high = around(value, own)
+        low, high = around(value, by_unit)
         return max(low, 0), min(high, metric.unit.largest)
     clean = float(metric.good_part(results.figure(task, metric.plain(), [CLEAN], group)))
     of_clean = contributions(results, task, metric.plain(), [CLEAN], group)
-    low, high = around(value, added([(1 - value) * of_clean, -own]) / clean, unseen=1 / clean)
+    contributed = results.by_unit(added([(1 - value) * of_clean, -own]) / clean, group)
+    low, high = around(value, contributed, unseen=1 / clean)
     return low, min(high, 1)
 
 
@@ -95,10 +100,16 @@ def _most_trials(
     return float(2 * sum(min(map(np.sum, counts)) for counts in tallies))
 
 
-def _share_interval(share: float, contributed: Floats, most_trials: float) -> Interval:
+def _share_interval(
+    share: float, contributed: Floats, most_trials: float, is_clustered: bool
+) -> Interval:
     """Clopper and Pearson's, on as many independent trials as would have this variance."""
     variance = (contributed**2).sum()
     trials = share * (1 - share) / variance if variance > 1e-20 else len(contributed)
+    if is_clustered and variance > 1e-20:
+        # Korn and Graubard's correction, since a few clusters show their variance poorly.
+        degrees = len(contributed) - 1
+        trials *= degrees / (degrees + 1) * (ndtri(TAIL) / stdtrit(degrees, TAIL)) ** 2
     trials = min(trials, most_trials)
     hits, misses = share * trials, (1 - share) * trials
     return (

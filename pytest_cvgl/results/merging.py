@@ -57,11 +57,8 @@ def merge_shards(shards: Mapping[str, Results]) -> Results:
 def _check_same_clean_outcomes(first: Results, other: Results, names: str) -> None:
     """Every shard scores the clean images, which can show a difference that no hash covers."""
     for task in first.tasks if first.count(CLEAN) and other.count(CLEAN) else ():
-        metric, tiles = TASKS[task].rce_base, first.provenance["gallery_size"]
-        ours, theirs = (
-            metric.per_query(shard.outcomes[task, CLEAN][metric.source], tiles)
-            for shard in (first, other)
-        )
+        metric = TASKS[task].rce_base
+        ours, theirs = (shard.per_query(task, metric, CLEAN) for shard in (first, other))
         if (changed := int((ours != theirs).sum())) > max(1, _ROUNDING_SHARE * ours.size):
             raise DataError(
                 f"{names} disagree on {changed:,} of {ours.size:,} clean outcomes of {metric}. "

@@ -50,6 +50,9 @@ class Provenance(TypedDict, total=False):
     seed: Annotated[int, "seed", _BENCHMARK]
     mixed_order: Annotated[list[str], "order of mixed", _ONE_RUN]
     batch_size: Annotated[int, "batch size", _ONE_RUN]
+    view: Annotated[str, "corrupted view", _BENCHMARK]  # in the protocol too, unless "ground"
+    one_percent: Annotated[int, "K of recall@1%", _BENCHMARK]
+    corrupts_tiles: Annotated[bool, "corruption of the tiles", _ONE_RUN]
     gallery_size: Annotated[int, "gallery size", _BENCHMARK]
     gallery_files: Annotated[str, "gallery's names and file sizes", _BENCHMARK | Match.WORKERS]
     protocol_version: Annotated[int, "corruption protocol version", _BENCHMARK]
@@ -72,6 +75,7 @@ class Provenance(TypedDict, total=False):
 
     gallery_content: Annotated[str, "gallery's files", Match.BASELINE | Match.MERGE | Match.WORKERS]
     identical_tiles: Annotated[int, "number of identical tiles", _NEVER]
+    rival_queries: Annotated[int, "number of queries in the guessing test", _NEVER]
     lone_queries: Annotated[int, "number of queries whose tile has no copy", _NEVER]
 
 

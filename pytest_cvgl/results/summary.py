@@ -1,5 +1,6 @@
 """The standard figures of a run, as plain numbers."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from statistics import fmean, pstdev
@@ -38,7 +39,7 @@ def figures_with_intervals(
     values = figures(results, task, subsets, group)
     intervals = {
         name: [
-            round(end, 6)
+            round(end, 6) if math.isfinite(end) else None
             for end in interval(results, task, metric_named(name, task), subsets, group)
         ]
         for name, value in values.items()

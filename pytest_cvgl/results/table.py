@@ -16,7 +16,7 @@ from pytest_cvgl.results.provenance import Provenance
 from pytest_cvgl.subsets import BENCHMARK, CLEAN, Subset, abbreviate, is_built_in, select
 from pytest_cvgl.tasks import TASKS, confidence, metric_named
 from pytest_cvgl.tasks.metric import MEDIAN_HEADING_ERROR, Metric, recall
-from pytest_cvgl.tasks.outcomes import Column, Outcomes, Truth
+from pytest_cvgl.tasks.outcomes import MILLIONTHS, Column, Outcomes, Truth, independent_rows
 from pytest_cvgl.tasks.task import Guess
 
 
@@ -85,6 +85,11 @@ class Results:
     @property
     def groups(self) -> list[str]:
         return sorted(set(self.truth.groups or ()))
+
+    @property
+    def one_percent(self) -> int:
+        """The K of `recall@1%`."""
+        return self.provenance.get("one_percent") or max(1, self.provenance["gallery_size"] // 100)
 
     @property
     def own_corruptions(self) -> set[str]:
@@ -249,7 +254,7 @@ class Results:
         self, task: str, metric: Metric, subset: Subset, group: str | None = None
     ) -> NDArray[Any]:
         column = self.column(task, subset, metric.source, group)
-        return metric.per_query(column, self.provenance["gallery_size"])
+        return metric.per_query(column, self.one_percent)
 
     def column(self, task: str, subset: Subset, source: str, group: str | None = None) -> Column:
         """A column of outcomes, whether it is stored or derived from those that are."""
@@ -282,8 +287,12 @@ class Results:
         self.require(task, [CLEAN])
         key = task, self.count(CLEAN)
         if key not in self._guesses:
-            clean = self.outcomes[task, CLEAN]
-            self._guesses[key] = TASKS[task].guess(clean, self.truth, self.provenance)
+            clean, truth = self.outcomes[task, CLEAN], self.truth
+            if truth.clusters is not None:
+                rows = independent_rows(truth.clusters[: self.count(CLEAN)])
+                clean = {name: column[rows[rows < len(column)]] for name, column in clean.items()}
+                truth = truth.of_rows(rows)
+            self._guesses[key] = TASKS[task].guess(clean, truth, self.provenance)
         return self._guesses[key]
 
     def error_quantile(
@@ -298,6 +307,13 @@ class Results:
         position = share * (len(errors) - 1)
         low, high = errors[int(position)], errors[math.ceil(position)]
         return float(low + (high - low) * (position % 1))
+
+    def by_unit(self, values: NDArray[Any], group: str | None = None) -> NDArray[Any]:
+        """Add up the first queries' values in each independent unit: a cluster, or else a query."""
+        if (clusters := self.truth.clusters) is None:
+            return values
+        own = (clusters if group is None else clusters[self.members(group)])[: len(values)]
+        return np.asarray(np.bincount(own, values)[np.bincount(own) > 0])
 
     def members(self, group: str) -> NDArray[np.bool_]:
         if group not in self._members:
@@ -327,6 +343,8 @@ class Results:
             )
         if metric.is_error:
             return Fraction(int(values.sum()), values.size * metric.unit.stored)
+        if metric.statistic == "fraction":
+            return Fraction(round(MILLIONTHS * values.sum()), MILLIONTHS * values.size)
         return Fraction(int(np.count_nonzero(values)), values.size)
 
 

@@ -74,7 +74,6 @@ class EndToEnd(Task):
     measured_by = dict.fromkeys(_FAILURES, "--cvgl-tasks=end_to_end")
     read_from_pose = {"heading_error": "heading"}  # noqa: RUF012
     sample_can_clear_guessing = False
-    needs_gallery = True
 
     def lack_of_truth(self, dataset: Dataset) -> str | None:
         points = [*(query.point for query in dataset.queries), *(t.point for t in dataset.gallery)]

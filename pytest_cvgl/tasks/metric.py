@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.tasks.confidence import auroc_of_each
-from pytest_cvgl.tasks.outcomes import MILLIDEGREES, MILLIMETRES, Column
+from pytest_cvgl.tasks.outcomes import MILLIDEGREES, MILLIMETRES, MILLIONTHS, Column
 
 Share = TypeVar("Share", Fraction, float, NDArray[Any])
 
@@ -50,7 +50,7 @@ class Metric:
     base: str  # its name, without `rce(…)`
     source: str  # the column of outcomes that it reads
     unit: Unit = SHARE
-    statistic: Literal["share", "auroc", "mean", "quantile"] = "share"
+    statistic: Literal["share", "fraction", "auroc", "mean", "quantile"] = "share"
     quantile: float | None = None
     # A share counts the outcomes below this bound. A flag counts those that are 1.
     bound: Fraction | Literal["1% of the gallery", "flag"] = "flag"
@@ -92,18 +92,19 @@ class Metric:
         """The share whose drop RCE measures: for a share of failures, it is the rest."""
         return 1 - share if self.counts_failures else share
 
-    def cutoff(self, gallery_size: int) -> Fraction:
-        is_fixed = isinstance(self.bound, Fraction)
-        return Fraction(self.bound if is_fixed else max(1, gallery_size // 100))
+    def cutoff(self, one_percent: int) -> Fraction:
+        return self.bound if isinstance(self.bound, Fraction) else Fraction(one_percent)
 
-    def per_query(self, column: Column, gallery_size: int) -> NDArray[Any]:
+    def per_query(self, column: Column, one_percent: int = 1) -> NDArray[Any]:
         """Flags or stored errors: a row for each query, with a column for each of its tiles."""
         rows = column[:, None] if column.ndim == 1 else column
         if self.is_error:
             return rows
+        if self.statistic == "fraction":
+            return rows / MILLIONTHS
         if self.statistic == "auroc":
             return auroc_of_each(rows)
-        return rows == 1 if self.bound == "flag" else rows < math.ceil(self.cutoff(gallery_size))
+        return rows == 1 if self.bound == "flag" else rows < math.ceil(self.cutoff(one_percent))
 
     def show(self, value: Fraction | float) -> str:
         if self.is_rce:

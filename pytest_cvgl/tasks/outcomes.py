@@ -12,6 +12,7 @@ Floats: TypeAlias = NDArray[np.floating]
 
 MILLIMETRES = 1000  # in a metre
 MILLIDEGREES = 1000  # in a degree
+MILLIONTHS = 1_000_000  # in a whole, for a query's average precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,7 @@ class Truth:
     query_points: Column | None = None
     tile_points: Column | None = None
     headings: Column | None = None  # in thousandths of a degree
+    clusters: Column | None = None  # a number that is shared by queries that are not independent
 
     def of_rows(self, rows: Column) -> "Truth":
         return Truth(
@@ -36,7 +38,13 @@ class Truth:
             None if self.query_points is None else self.query_points[rows],
             self.tile_points,
             None if self.headings is None else self.headings[rows],
+            None if self.clusters is None else self.clusters[rows],
         )
+
+
+def independent_rows(clusters: Column) -> Column:
+    """The first query of each cluster, and the first 64, since a test needs a few dozen."""
+    return np.union1d(np.unique(clusters, return_index=True)[1], np.arange(min(len(clusters), 64)))
 
 
 def whole(values: Floats) -> Column:

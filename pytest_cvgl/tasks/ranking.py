@@ -1,70 +1,14 @@
 """From a block of similarities to per-query outcomes. Ties count against the model."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
 
 from pytest_cvgl.datasets.records import Dataset, Query
-from pytest_cvgl.errors import ModelError
-from pytest_cvgl.model.calls import CheckedModel
-from pytest_cvgl.model.meta import Meta
-from pytest_cvgl.shortages import naming_shortages
-from pytest_cvgl.storage import digest
-from pytest_cvgl.tasks.confidence import in_order_of
-from pytest_cvgl.tasks.outcomes import Outcomes
-from pytest_cvgl.tasks.similarity import Similarity
-
-# Scores held at once. It bounds ranking's memory until one row alone would take this many.
-_SCORES_AT_ONCE = 2**26
-
-
-class Gallery:
-    """The encoded tiles, against which queries are ranked. It lasts as long as its evaluation."""
-
-    def __init__(
-        self,
-        dataset: Dataset,
-        model: CheckedModel,
-        descriptors: Tensor,
-        files: Sequence[str],
-        hashes: Sequence[str],
-        metas: Sequence[tuple[Any, ...]],
-    ) -> None:
-        self._model, self._descriptors = model, descriptors
-        self._ranker = Ranker(dataset, files, hashes, model.device)
-        self._similarity = (
-            None if model.uses_cosine else Similarity(model, descriptors, [Meta(*m) for m in metas])
-        )
-        self.provenance: Any = {"gallery_content": digest(*sorted(files)), **self._ranker.copies}
-
-    def outcomes(
-        self, ground: Tensor, metas: list[Meta], queries: Sequence[Query], with_rivals: bool
-    ) -> Outcomes:
-        step, parts = max(1, _SCORES_AT_ONCE // len(self._descriptors)), []
-        advice = "Give the job more memory, or run fewer workers on each device."
-        with naming_shortages(f"Ranking {len(self._descriptors):,} tiles", advice):
-            for start in range(0, len(queries), step):
-                rows = slice(start, start + step)
-                scores = self._scores(ground[rows], metas[rows], queries[rows])
-                parts.append(self._ranker.outcomes(scores, queries[rows], with_rivals))
-        columns = {name: torch.cat([p[name] for p in parts]).cpu().numpy() for name in parts[0]}
-        return columns | {"confidence": in_order_of(columns["confidence"])}
-
-    def _scores(self, ground: Tensor, metas: list[Meta], queries: Sequence[Query]) -> Tensor:
-        if self._similarity:
-            paths = [query.path for query in queries]
-            return self._model.finite("similarity", self._similarity(ground, metas), paths)
-        if ground.shape[1] != self._descriptors.shape[1]:
-            raise ModelError(
-                f"{self._model.name}'s descriptors are of unequal size: {ground.shape[1]:,} values "
-                f"for a ground image and {self._descriptors.shape[1]:,} for a tile. Make them "
-                "equal, or define similarity."
-            )
-        return cosine(ground, self._descriptors, self._ranker.room(len(ground)))
+from pytest_cvgl.tasks.outcomes import MILLIONTHS
 
 
 class Ranker:
@@ -84,12 +28,18 @@ class Ranker:
         twin = _first_alike(descriptors)
         twins = [n for n, first in enumerate(twin) if first != n]
         self._twins, self._twinned = self._indices(twins), self._indices([twin[n] for n in twins])
-        self._true_places = self._places([query.tile for query in dataset.queries])
+        self._true_places = self._padded([query.true_tiles for query in dataset.queries])
+        self.has_several_true = self._true_places.shape[1] > 1
         # A place that several tiles share may be a placeholder, which no model can find.
         self._tiles_at = Counter(self._place)
-        self._lone_places = self._true_places[self._is_lone(self._true_places)]
+        self._lone_queries = self._is_lone(self._true_places[:, 0]).nonzero()[:, 0]
+        labels = [tile.place or f"\0{tile.id}" for tile in dataset.gallery]
+        self._labels = (
+            self._indices(_first_alike(labels)) if len(set(labels)) < len(labels) else None
+        )
         identical = sum(count for count in self._tiles_at.values() if count > 1)
-        self.copies = {"identical_tiles": identical, "lone_queries": len(self._lone_places)}
+        self.counts = {"identical_tiles": identical, "lone_queries": len(self._lone_queries)}
+        self.counts["rival_queries"] = len(dataset.queries)
         self._has_nearby = any(query.nearby for query in dataset.queries)
         self._has_overlapping = any(query.overlapping for query in dataset.queries)
         # Reused for every block: fresh pages would cost a tenth of the matrix product's time.
@@ -107,20 +57,20 @@ class Ranker:
         """Compute the columns of retrieval. This overwrites `scores`."""
         # A matrix product may round equal descriptors differently, which would hide a tie.
         scores[:, self._twins] = scores[:, self._twinned]
-        own = self._places([query.tile for query in queries])[:, None]
-        own_score = scores.gather(1, own)
-        outcomes = {}
-        if with_rivals:
-            outcomes["rivals"] = self._at_least(scores[:, self._true_places], own_score) - 1
-        if with_rivals and len(self._copies):
-            lone_rank = self._at_least(scores[:, self._lone_places], own_score)
-            outcomes["lone_rank"] = lone_rank * self._is_lone(own[:, 0])
+        true = self._padded([query.true_tiles for query in queries])
+        true_scores = scores.gather(1, true)
+        own_score, best_true = true_scores.max(dim=1, keepdim=True)
+        outcomes = self._rivals(scores, own_score, true[:, 0]) if with_rivals else {}
         scores[:, self._copies] = -torch.inf
-        scores.scatter_(1, own, -torch.inf)
+        margin = self._margin(scores) if self._labels is not None or self.has_several_true else None
+        scores.scatter_(1, true, -torch.inf)
         rank = outcomes["rank"] = self._at_least(scores, own_score)
+        if self.has_several_true:
+            outcomes["precision"] = _average_precision(scores, true, true_scores)
         tiles = self._indices([self._dataset.tile_index[query.tile] for query in queries])
         best_other, top = scores.max(dim=1, keepdim=True)
-        outcomes["top"] = (top[:, 0] - tiles) % scores.shape[1] * (rank > 0)
+        own = torch.where(best_true > 0, true.gather(1, best_true), tiles[:, None])
+        outcomes["top"] = (torch.where(rank > 0, top[:, 0], own[:, 0]) - tiles) % scores.shape[1]
         if self._has_nearby:
             near = self._padded([(query.tile, *query.nearby) for query in queries])
             near_scores = scores.gather(1, near)
@@ -129,9 +79,25 @@ class Ranker:
         if self._has_overlapping:
             covering = self._padded([(query.tile, *query.overlapping) for query in queries])
             outcomes["hit"] = (rank == self._at_least(scores.gather(1, covering), own_score)).long()
-        second_other = scores.scatter_(1, top, -torch.inf).amax(dim=1, keepdim=True)
-        outcomes["confidence"] = abs(best_other - torch.maximum(own_score, second_other))[:, 0]
+        if margin is None:  # the best two are among these three, which saves a pass
+            second_other = scores.scatter_(1, top, -torch.inf).amax(dim=1, keepdim=True)
+            margin = abs(best_other - torch.maximum(own_score, second_other))[:, 0]
+        return outcomes | {"confidence": margin}
+
+    def _rivals(self, scores: Tensor, own_score: Tensor, own: Tensor) -> dict[str, Tensor]:
+        theirs = reduce(torch.maximum, (scores[:, places] for places in self._true_places.T))
+        outcomes = {"rivals": self._at_least(theirs, own_score) - 1}
+        if len(self._copies):
+            lone_rank = self._at_least(theirs[:, self._lone_queries], own_score)
+            outcomes["lone_rank"] = lone_rank * self._is_lone(own)
         return outcomes
+
+    def _margin(self, scores: Tensor) -> Tensor:
+        """From the best tile to the best that shows another place. It never reads the truth."""
+        labels = self._labels
+        labels = torch.arange(scores.shape[1], device=self._device) if labels is None else labels
+        best, top = scores.max(dim=1, keepdim=True)
+        return best[:, 0] - scores.masked_fill(labels == labels[top], -torch.inf).amax(dim=1)
 
     def _at_least(self, scores: Tensor, threshold: Tensor) -> Tensor:
         # Summing floats is ten times as fast as summing booleans, and exact up to 16 million.
@@ -140,9 +106,6 @@ class Ranker:
 
     def _is_lone(self, places: Tensor) -> Tensor:
         return self._indices([self._tiles_at[place] for place in places.tolist()]) == 1
-
-    def _places(self, tiles: Sequence[str]) -> Tensor:
-        return self._indices([self._place[self._dataset.tile_index[tile]] for tile in tiles])
 
     def _padded(self, tile_lists: Sequence[Sequence[str]]) -> Tensor:
         """Each list's distinct places, filled up with its first: the true tile, already masked."""
@@ -155,34 +118,22 @@ class Ranker:
         return torch.tensor(values, dtype=torch.int64, device=self._device)
 
 
+def _average_precision(others: Tensor, true: Tensor, true_scores: Tensor) -> Tensor:
+    """University-1652's trapezoids, in millionths. `others` has the true tiles masked."""
+    is_padding = true == true[:, :1]
+    is_padding[:, 0] = False
+    rising = true_scores.masked_fill(is_padding, -torch.inf).sort(dim=1).values
+    # An other tile is ahead of as many true tiles as it equals or beats.
+    passed = torch.searchsorted(rising, others, right=True)
+    tally = passed.new_zeros(len(true), true.shape[1] + 1)
+    tally.scatter_add_(1, passed, passed.new_ones(()).expand_as(passed))
+    found = torch.arange(true.shape[1], device=true.device)
+    place = tally[:, 1:].flip(1).cumsum(dim=1) + found
+    trapezoids = (found + 1) / (place + 1) + torch.where(place > 0, found / place, 1)
+    count = (~is_padding).sum(dim=1, keepdim=True)
+    return (MILLIONTHS * (trapezoids * (found < count) / (2 * count)).sum(dim=1)).round().long()
+
+
 def _first_alike(hashes: Sequence[str]) -> list[int]:
     first: dict[str, int] = {}
     return [first.setdefault(value, index) for index, value in enumerate(hashes)]
-
-
-def cosine(ground: Tensor, gallery: Tensor, out: Tensor | None = None) -> Tensor:
-    """Multiply unit-length rows in full float32, whatever precision the model chose for itself."""
-    with _full_precision(ground.device), torch.autocast(ground.device.type, enabled=False):
-        return torch.matmul(ground, gallery.T, out=out)
-
-
-@contextmanager
-def _full_precision(device: torch.device) -> Iterator[None]:
-    """Turn TF32 and bfloat16 products off, and then leave the model's own setting as it was."""
-    if torch.__version__ < "2.9":
-        chosen = torch.get_float32_matmul_precision()
-        torch.set_float32_matmul_precision("highest")
-        try:
-            yield
-        finally:
-            torch.set_float32_matmul_precision(chosen)
-        return
-    matmul: Any = (torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn).matmul
-    before, matmul.fp32_precision = matmul.fp32_precision, "ieee"
-    try:
-        yield
-    finally:
-        # Reading the switch gives an inherited value too, which must not become its own.
-        matmul.fp32_precision = "none"
-        if matmul.fp32_precision != before:
-            matmul.fp32_precision = before

@@ -2,7 +2,8 @@
 
 These columns are stored for each query:
 
-    rank       other places that score at least as high as the true tile
+    rank       other places that score at least as high as the best true tile
+    precision  only if a query may have several true tiles: its average precision, in millionths
     near_rank  the same for the best tile within 5 m, not counting tiles within 5 m
     hit        1 if only tiles that cover the query score as high as the true one
     top        the best tile's index minus the true tile's, modulo the gallery's size
@@ -27,7 +28,7 @@ from pytest_cvgl.tasks.metric import (
     Metric,
     recall,
 )
-from pytest_cvgl.tasks.outcomes import MILLIMETRES, Column, Outcomes, Truth, whole
+from pytest_cvgl.tasks.outcomes import MILLIMETRES, MILLIONTHS, Column, Outcomes, Truth, whole
 from pytest_cvgl.tasks.task import Answers, Guess, Question, Task, chernoff_bound
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Retrieval(Task):
     metrics = (
         *(recall(k) for k in _KS),
         *(recall(k, "near_") for k in _KS),
+        Metric("ap", "precision", statistic="fraction"),
         Metric("hit_rate", "hit"),
         *POSITION_METRICS,
         *CONFIDENCE_METRICS,
@@ -53,17 +55,18 @@ class Retrieval(Task):
     compared = (recall(1),)
     measured_by = {  # noqa: RUF012
         "rank": "a RetrievalModel on a dataset with a gallery",
+        "precision": "retrieval in a release that records it",
         "near_rank": "retrieval on CVACT",
         "hit": "retrieval on VIGOR",
         "error": "retrieval on a dataset with coordinates",
         **dict.fromkeys(CONFIDENCE_SOURCES, "retrieval in a release that records confidences"),
     }
     sample_can_clear_guessing = True
-    needs_gallery = True
 
     def sources(self, dataset: Dataset) -> tuple[str, ...]:
         available = {
             "rank": True,
+            "precision": True,
             "near_rank": any(query.nearby for query in dataset.queries),
             "hit": any(query.overlapping for query in dataset.queries),
             "error": has_coordinates(dataset),
@@ -76,9 +79,11 @@ class Retrieval(Task):
 
     def outcomes(self, model: CheckedModel, answers: Answers) -> Outcomes:
         assert answers.gallery is not None
-        ground = model.joined("encode_ground", answers.to_queries.pop(self.name), answers.paths)
+        ground = model.joined(
+            f"encode_{model.query_view}", answers.to_queries[self.name], answers.paths
+        )
         if answers.is_first and len(ground) > 1 and all(map(ground[0].equal, ground[1:])):
-            raise model.constant_descriptors("ground", corrupted=not answers.is_clean)
+            raise model.constant_descriptors(model.query_view, corrupted=not answers.is_clean)
         return answers.gallery.outcomes(ground, answers.metas, answers.queries, answers.is_clean)
 
     def truth(self, dataset: Dataset, queries: Sequence[Query]) -> dict[str, Column]:
@@ -92,6 +97,8 @@ class Retrieval(Task):
 
     def derived(self, source: str, outcomes: Outcomes, truth: Truth) -> Column:
         """The error is the distance from the camera to the centre of the best tile."""
+        if source == "precision":  # by trapezoids, for a lone true tile
+            return whole(MILLIONTHS * np.where(outcomes["rank"], 0.5 / (outcomes["rank"] + 1), 1))
         if source != "error":
             return super().derived(source, outcomes, truth)
         assert truth.query_points is not None
@@ -100,7 +107,9 @@ class Retrieval(Task):
         return whole(metres * MILLIMETRES)
 
     def guess(self, clean: Outcomes, truth: Truth, provenance: Mapping[str, Any]) -> Guess:
-        chance = retrieval_chance(clean["rivals"], provenance["dataset_queries"])
+        chance = retrieval_chance(
+            clean["rivals"], provenance.get("rival_queries", provenance["dataset_queries"])
+        )
         if "lone_rank" in clean and clean["lone_rank"].any():
             # Placeholders would hide a sound model, so it has a second try without them.
             rivals = clean["lone_rank"][clean["lone_rank"] > 0] - 1

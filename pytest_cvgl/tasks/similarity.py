@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from pytest_cvgl.model.calls import CheckedModel
-from pytest_cvgl.model.meta import Meta, PairMeta
+from pytest_cvgl.model.meta import Meta
 
 TILES_IN_A_SLICE = 1024
 _EXTREME_TILES = 4
@@ -50,7 +50,7 @@ class Similarity:
         return True
 
     def _scores(self, ground: Tensor, metas: list[Meta], columns: Sequence[int]) -> Tensor:
-        meta = PairMeta(metas, [self._metas[column] for column in columns])
+        meta = metas, [self._metas[column] for column in columns]
         is_range = isinstance(columns, range)
         tiles = self._tiles[slice(columns[0], columns[-1] + 1) if is_range else list(columns)]
         return self._model.similarity(ground, tiles, meta)

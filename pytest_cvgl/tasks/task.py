@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # saved results are judged without torch or OpenCV
     from pytest_cvgl.datasets.records import Dataset, Query
     from pytest_cvgl.model.calls import CheckedModel, Encoded
     from pytest_cvgl.model.meta import Meta
-    from pytest_cvgl.tasks.ranking import Gallery
+    from pytest_cvgl.tasks.gallery import Gallery
 
 
 class Question(NamedTuple):
@@ -83,7 +83,6 @@ class Task(ABC):
     measured_by: Mapping[str, str]  # for each source, what a run needs in order to have it
     read_from_pose: Mapping[str, str] = {}  # the sources that need an optional field of `Pose`
     sample_can_clear_guessing: bool  # or else early stopping scores every clean image
-    needs_gallery = False
     answers_in_tiles = False  # the model answers in each of a query's tiles, and gets decoys too
 
     def lack_of_truth(self, dataset: Dataset) -> str | None:
@@ -117,7 +116,7 @@ class Task(ABC):
 
     def is_right(self, outcomes: Outcomes) -> NDArray[np.bool_]:
         """Which answers count as right, for the metrics that divide right from wrong."""
-        return self.rce_base.per_query(outcomes[self.rce_base.source], gallery_size=0)
+        return self.rce_base.per_query(outcomes[self.rce_base.source])
 
     @abstractmethod
     def guess(self, clean: Outcomes, truth: Truth, provenance: Mapping[str, Any]) -> Guess:

@@ -171,6 +171,6 @@ def test_an_export_of_format_1_still_opens(tmp_path):
     clean, folder = tmp_path / "0000002.jpg", Path(__file__).with_name("export-format-1")
     clean.write_bytes(bytes(37_795))  # only its size is compared
     query = Query("0000002", clean, "0000002")
-    exported = open_published(folder, [query])
+    exported = open_published(folder, [query], {})
     assert (exported.manifest.seed, list(exported.own_corruptions)) == (7, ["low_light"])
     assert exported.file(query, Subset("fog", 3)) == folder / "severity-3/weather/fog/0000002.jpg"

@@ -79,7 +79,7 @@ def test_accents_match_in_either_unicode_form(tmp_path):
         ("camera", "X", "column x twice"),
         ("ground", "street", "no header with the columns ground and aerial"),
         ("a/2.png,30,40.25,0.25", "a/1.png,30,40.25,0.5", "another scale"),
-        ("g/2.jpg,a/2.png", "g/é 1.jpg,a/1.png", "more than once|another scale or centre"),
+        ("g/2.jpg,a/2.png", "g/é 1.jpg,a/1.png", "more than once"),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_refused(tmp_path, old, new, message):
@@ -147,3 +147,17 @@ def test_radians_are_not_taken_for_degrees(tmp_path):
     rows = "".join(f"g/{n}.jpg,a/1.png,{n * 0.6 - 3}\n" for n in range(10))
     with pytest.raises(DataError, match="look like radians"):
         read(tmp_path, f"ground,aerial,heading\n{rows}")
+
+
+def test_several_true_tiles_and_clusters(tmp_path):
+    text = "ground,aerial,aerial_place,other_aerials,cluster\n"
+    text += "g/é 1.jpg,a/1.png,Mill,,Drive 1\ng/2.jpg,a/2.png,,a/1.png | a\\3.png,drive 1\n"
+    text += ",a/3.png,mill,,"
+    touch([tmp_path / "a/3.png"])
+    first, second = read(tmp_path, text).queries
+    assert first.true_tiles == ("a/1.png", "a/3.png")
+    assert second.true_tiles == ("a/2.png", "a/1.png", "a/3.png")
+    assert first.cluster == second.cluster
+    assert first.extra.keys() == {"cluster"}
+    with pytest.raises(DataError, match=r"does not list: a/4\.png"):
+        read(tmp_path, text.replace("| a", "| a/4.png | a"))

@@ -75,7 +75,7 @@ def test_a_sample_is_ranked_against_the_whole_gallery(tiny):
 
 def test_mixed_deals_the_80_evenly_with_their_very_pixels(several_blocks):
     plan = make_plan(several_blocks, queries=160)
-    dealt = [plan.actual_subset(MIXED, position) for position in range(160)]
+    dealt = [plan.actual_subset(MIXED, "ground", index) for index in plan.indices[:160]]
     assert sorted(dealt) == sorted(2 * BENCHMARK)
     mixed = pixels(plan, MIXED)
     for position in (0, 5, 81):

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from pytest_cvgl import ModelError, evaluate, open_dataset
-from pytest_cvgl.tasks.ranking import cosine
+from pytest_cvgl.tasks.gallery import cosine
 from support.adapters import BothRoles, Pixels
 from support.layouts import write_cvusa, write_marked_manifest
 from support.loading import Draws

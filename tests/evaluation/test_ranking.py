@@ -92,3 +92,36 @@ def test_equal_descriptors_tie_even_if_rounding_parts_their_scores():
     dataset = Dataset(queries, [Tile(str(n), Path()) for n in range(3)])
     ranker = Ranker(dataset, ["a", "b", "c"], ["same", "other", "same"], torch.device("cpu"))
     assert ranker.outcomes(torch.tensor([[0.9000001, 0.1, 0.9]]), queries, False)["rank"] == 1
+
+
+def trapezoids(places):
+    """University-1652's average precision, for true tiles at these places, counted from 0."""
+    steps = (((i + 1) / (r + 1) + (i / r if r else 1)) for i, r in enumerate(places))
+    return sum(steps) / (2 * len(places))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("seed", range(10))
+def test_several_true_tiles_match_a_sort_that_puts_them_behind_ties(seed, device):
+    assert trapezoids([0, 2, 5]) == pytest.approx(0.677778, abs=1e-6)  # the dataset's check value
+    rng, names = np.random.default_rng(seed), [str(n) for n in range(40)]
+    true = [rng.choice(40, rng.integers(1, 7), replace=False).tolist() for _ in range(9)]
+    queries = [
+        Query(str(n), Path(), str(own[0]), other_tiles=tuple(map(str, own[1:])))
+        for n, own in enumerate(true)
+    ]
+    tiles = [Tile(name, Path(), place=str(int(name) // 4)) for name in names]
+    scores = rng.integers(25, size=(9, 40)).astype(np.float32)
+    scores[0, true[0][-1]] = 30
+    ranker = Ranker(Dataset(queries, tiles), names, names, torch.device(device))
+    ours = ranker.outcomes(torch.tensor(scores, device=device), queries, with_rivals=True)
+    for n, (row, own) in enumerate(zip(scores, true, strict=True)):
+        order = sorted(range(40), key=lambda tile: (-row[tile], tile in own))
+        places = [place for place, tile in enumerate(order) if tile in own]
+        second, first = sorted(row.reshape(10, 4).max(axis=1))[-2:]
+        assert ours["rank"][n] == places[0]
+        assert ours["precision"][n].item() == pytest.approx(1e6 * trapezoids(places), abs=1)
+        assert ours["confidence"][n] == first - second
+        assert ours["rivals"][n] == sum(row[other].max() >= row[own].max() for other in true) - 1
+        top = (own[0] + int(ours["top"][n])) % 40
+        assert (row[top], top in own) == (row.max(), places[0] == 0)
