@@ -16,7 +16,7 @@ from pytest_cvgl import Results
 from pytest_cvgl.evaluation.plan import BLOCK
 from pytest_cvgl.gates.early_stopping import next_clean_round, next_round
 from pytest_cvgl.gates.gate import Gate
-from pytest_cvgl.reports.published_recall import PUBLISHED_RECALL
+from pytest_cvgl.reports.paper.published import PUBLISHED_RECALL
 from pytest_cvgl.subsets import BENCHMARK, CLEAN
 from pytest_cvgl.tasks.outcomes import Truth, to_hundredths
 

@@ -16,6 +16,7 @@ from .errors import OptionError as OptionError
 from .errors import ResourceError as ResourceError
 from .evaluation.batches import Batch as Batch
 from .evaluation.evaluate import evaluate as evaluate
+from .evaluation.pictures import scored_image as scored_image
 from .gates.asserts import assert_error_below as assert_error_below
 from .gates.asserts import assert_localized_within as assert_localized_within
 from .gates.asserts import assert_meets as assert_meets
@@ -24,6 +25,7 @@ from .gates.asserts import assert_rce_below as assert_rce_below
 from .gates.asserts import assert_recall_above as assert_recall_above
 from .gates.judgement import Judgement as Judgement
 from .gates.judgement import judge as judge
+from .gates.saved import load_results as load_results
 from .geometry import on_earth as on_earth
 from .model.adapter import LocalizationModel as LocalizationModel
 from .model.adapter import RetrievalModel as RetrievalModel
@@ -32,7 +34,6 @@ from .model.meta import Meta as Meta
 from .model.meta import PairMeta as PairMeta
 from .model.networks import NetworkAdapter as NetworkAdapter
 from .model.pose import Pose as Pose
-from .results.file import load_results as load_results
 from .results.file import save_results as save_results
 from .results.table import Results as Results
 from .results.table import Score as Score

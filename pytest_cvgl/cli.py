@@ -1,6 +1,7 @@
 """The arguments of the `cvgl` command. What needs torch or images loads only when it is run."""
 
 import argparse
+import re
 import sys
 from collections.abc import Callable, Sequence
 from enum import IntEnum
@@ -10,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from pytest_cvgl.commands import saved_results
 from pytest_cvgl.errors import CvglError, OptionError
+from pytest_cvgl.gates.judgement import Judgement
 from pytest_cvgl.options import VIEWS, Given, Options
 from pytest_cvgl.results.examples import Example
-from pytest_cvgl.results.table import Results
 
 if TYPE_CHECKING:
     from pytest_cvgl.datasets.records import Dataset
@@ -55,9 +56,29 @@ def merge(options: argparse.Namespace) -> ExitCode:
 
 
 def report(options: argparse.Namespace) -> ExitCode:
-    """Write summary.md, report.html and the paper's table. Several results compare side by side."""
-    pictures = partial(_examples, options)
+    """Write the report, and a paper's tables and figures. Several results are compared."""
+    pictures = partial(_examples, options) if options.data or options.no_pictures else None
     saved_results.report(options.results, options.output, options.gate, options.baseline, pictures)
+    return ExitCode.OK
+
+
+def queries(options: argparse.Namespace) -> ExitCode:
+    """Write every query's outcome in every subset to a CSV file."""
+    results = saved_results.with_baseline(options.results, options.baseline)
+    saved_results.queries(results, options.subsets, options.output)
+    return ExitCode.OK
+
+
+def show(options: argparse.Namespace) -> ExitCode:
+    """Draw one query: clean, corrupted, its true tile, and the tile or pose that it got."""
+    from pytest_cvgl.commands.show import show
+
+    results = saved_results.with_baseline(options.results, options.baseline)
+    name = re.sub(r"[^\w.-]+", "_", f"{options.subset.rpartition(':')[2]}-{options.query}")
+    output = options.output or Path(f"{name[:100]}.jpg")
+    dataset = _dataset(options, results.provenance["split"])
+    print(*show(results, dataset, options.subset, options.query, output), sep="\n")
+    print(f"Wrote {output}.")
     return ExitCode.OK
 
 
@@ -96,12 +117,14 @@ def list_names(options: argparse.Namespace) -> ExitCode:
     return ExitCode.OK
 
 
-def _examples(options: argparse.Namespace, results: Results) -> list[Example]:
-    if not options.data:
+def _examples(options: argparse.Namespace, judgement: Judgement) -> list[Example]:
+    if options.no_pictures:
         return []
-    from pytest_cvgl.evaluation.pictures import examples_from_dataset
+    from pytest_cvgl.evaluation.pictures import examples, plan_of
 
-    return examples_from_dataset(results, _dataset(options, results.provenance["split"]))
+    results = judgement.results
+    plan = plan_of(results, _dataset(options, results.provenance["split"]), {})
+    return examples(plan, results, {verdict.case for verdict in judgement.failed})
 
 
 def _dataset(options: argparse.Namespace, split: str) -> "Dataset":
@@ -140,6 +163,21 @@ def _parser() -> argparse.ArgumentParser:
     add("results", type=Path, help="a results.json, or its folder")
     _add_judging_options(add)
 
+    add = command("queries", queries)
+    add("results", type=Path, help="a results.json, or its folder")
+    add("-o", "--output", type=Path, help="a .csv file (default: standard output)")
+    add("--subsets", metavar="LIST", help="write only these subsets (default: all of the run's)")
+    _add_baseline(add)
+
+    add = command("show", show)
+    add("results", type=Path, help="a results.json, or its folder")
+    add("subset", help="such as fog-3; a corruption of your own is file.py:flare-3")
+    add("query", help="its id, as a failure's message or cvgl queries gives it")
+    add("--data", metavar="NAME[=PATH]", required=True, help="the run's dataset, as --cvgl-data")
+    _add_data_arguments(add)
+    add("-o", "--output", type=Path, help="a .jpg or .png file (default: SUBSET-QUERY.jpg)")
+    _add_baseline(add)
+
     add = command("merge", merge)
     add("shards", type=Path, nargs="+", help="each shard's results")
     add("-o", "--output", type=Path, default=Path("results.json"), help="a .json file or a folder")
@@ -149,6 +187,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-o", "--output", type=Path, help="a folder (default: that of the first results)")
     add("--data", metavar="NAME[=PATH]", help="the dataset, to add pictures of the first results")
     _add_data_arguments(add)
+    add("--no-pictures", action="store_true", help="leave out the pictures that the page had")
     _add_judging_options(add)
     return parser
 
@@ -165,4 +204,8 @@ def _add_data_arguments(add: _Add) -> None:
 
 def _add_judging_options(add: _Add) -> None:
     add("--gate", action="append", default=[], help="repeatable (default: the run's own gates)")
-    add("--baseline", type=Path, help="earlier results to compare with")
+    _add_baseline(add)
+
+
+def _add_baseline(add: _Add) -> None:
+    add("--baseline", type=Path, help="earlier results to compare with (default: the run's own)")

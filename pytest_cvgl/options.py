@@ -49,6 +49,7 @@ OPTIONS = {
         Option("loaders", "N", "processes that load images; 0 uses none (default: one a core)"),
         Option("gate", "GATE", "a limit to meet, such as 'clean: recall@1 >= 0.9'", True),
         Option("report", "DIR", "the folder to write results.json and the reports to"),
+        Option("label", "TEXT", "the run's name in reports; runs that share one are averaged"),
         Option("no_pictures", SWITCH, "leave the dataset's images out of report.html"),
         Option("baseline", "FILE", "an earlier results.json that this run must not fall behind"),
         Option("early_stop", SWITCH, "stop scoring a subset once its gates are decided"),
@@ -93,6 +94,7 @@ class Options:
     loaders: int | None = None
     gates: tuple[str, ...] = ()
     report: Path | None = None
+    label: str | None = None
     pictures: bool = True
     baseline: Path | None = None
     early_stop: bool = False
@@ -125,7 +127,8 @@ class Options:
                 raise OptionError(f"{OPTIONS[name].flag} is empty. Give it a value, or drop it.")
         fields: dict[str, Any] = {
             **{
-                name: last[name].text for name in last.keys() & {"device", "shard", "tasks", "view"}
+                name: last[name].text
+                for name in last.keys() & {"device", "shard", "tasks", "view", "label"}
             },
             **{name: last[name].path for name in last.keys() & {"report", "baseline"}},
             **{name: last[name].text == "True" for name in last.keys() & {"early_stop", "resume"}},

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,3 +54,14 @@ def digest(*parts: object) -> str:
         hasher.update(part if isinstance(part, bytes | memoryview) else str(part).encode())
         hasher.update(b"\0")
     return hasher.hexdigest()[:32]
+
+
+def check_writable(folder: Path) -> None:
+    """Make the folder, and raise `OSError` unless a file can be written in it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()
+
+
+def from_here(path: Path) -> Path:
+    """The path as seen from the current folder, if it lies within that."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -1,6 +1,5 @@
 """One image under many corruptions, on a labelled sheet."""
 
-import io
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,21 +7,20 @@ from pathlib import Path
 import cv2
 import PIL.Image
 from joblib import cpu_count
-from PIL import ExifTags, ImageDraw, ImageFont
+from PIL import ImageDraw, ImageFont
 
+from pytest_cvgl.commands.sheets import check_sheet, save_sheet
 from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, corrupt
 from pytest_cvgl.corruptions.own import choose
 from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.errors import OptionError
 from pytest_cvgl.images import Image, opencv_on_one_thread
 from pytest_cvgl.options import VIEWS
-from pytest_cvgl.storage import digest, has_mark, refuse_to_replace, write_whole
+from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import CLEAN, MIXED, Subset
 
 _LARGEST_CELL = (480, 240)
-_SOFTWARE = "cvgl preview"
 _GAP, _TEXT_SIZE = 6, 22
-_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
 
 
 def first_pair(dataset: Dataset, view: str) -> list[Image]:
@@ -35,10 +33,7 @@ def first_pair(dataset: Dataset, view: str) -> list[Image]:
 def write_sheet(images: Sequence[Image], output: Path, words: str, seed: int) -> None:
     """Each cell is corrupted at full size, as for scoring, and only then scaled down."""
     subsets, own = choose(words)
-    if not has_mark(output, _SOFTWARE.encode()):
-        refuse_to_replace(output)
-    if output.suffix.lower() not in _FORMATS:
-        raise OptionError(f"Cannot write the sheet to {output}. Name a .jpg or .png with -o.")
+    check_sheet(output)
     if MIXED in subsets or subsets == (CLEAN,):
         raise OptionError("Name the corruptions to show, as in --subsets=weather,low_light.")
     height = min(
@@ -62,10 +57,7 @@ def write_sheet(images: Sequence[Image], output: Path, words: str, seed: int) ->
     shown = list(dict.fromkeys([CLEAN, *subsets]))
     with opencv_on_one_thread(), ThreadPoolExecutor(cpu_count()) as pool:
         sheet = _laid_out(dict(zip(shown, pool.map(cell, shown), strict=True)))
-    exif = PIL.Image.Exif()
-    exif[ExifTags.Base.Software] = _SOFTWARE
-    sheet.save(encoded := io.BytesIO(), _FORMATS[output.suffix.lower()], quality=90, exif=exif)
-    write_whole(output, encoded.getvalue())
+    save_sheet(sheet, output)
 
 
 def _laid_out(cells: dict[Subset, PIL.Image.Image]) -> PIL.Image.Image:

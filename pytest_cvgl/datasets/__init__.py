@@ -96,7 +96,12 @@ def open_with_arguments(
     own_args = {key: args[key] for key in own if key in args}
     common_args = {key: args[key] for key in args if key not in own}
     own_args = bind_arguments(reader, own_args, "data", supplied=_SUPPLIED)
-    choices = _CommonArguments(**bind_arguments(_CommonArguments, common_args, "data"))
+    common_args = bind_arguments(_CommonArguments, common_args, "data")
+    choices = _CommonArguments(**common_args)
+    options = (
+        f"--data={name}={Path(path).expanduser().absolute()}" if path else f"--data={name}",
+        *(f"--data-arg={key}={_typed((own_args | common_args)[key])}" for key in args),
+    )
 
     if "decoding" in parameters:
         own_args["decoding"] = choices.decoding
@@ -107,7 +112,14 @@ def open_with_arguments(
     dataset = _read(name, reader, {"split": split, **own_args})
     marked = "path" in own_args and (own_args["path"] / SYNTHETIC_MARK).exists()
     dataset = replace(dataset, name=name, split=split, synthetic=dataset.synthetic or marked)
-    return _finish(dataset, choices)
+    return _finish(replace(dataset, options=options), choices)
+
+
+def _typed(value: object) -> str:
+    """An argument's value as it is written on a command line."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(_typed, value))
+    return str(value.absolute() if isinstance(value, Path) else value)
 
 
 def _read(name: str, reader: Callable[..., Dataset], arguments: Mapping[str, Any]) -> Dataset:

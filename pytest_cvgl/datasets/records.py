@@ -116,6 +116,7 @@ class Dataset:
 
     name: str = "custom"
     split: str = "test"
+    options: tuple[str, ...] = field(default=(), repr=False)  # that open it for `cvgl show`
     skipped_files: int = 0
     frost: Sequence[Image] | None = field(default=None, repr=False)
     published: Mapping[str, PublishedSet] = field(default_factory=dict)  # by view

@@ -39,6 +39,7 @@ def evaluate(
     baseline: Results | str | Path | None = None,
     early_stop: bool = False,
     resume: bool = False,
+    label: str | None = None,
     progress: Progress = no_progress,
 ) -> Results:
     """Score a model on clean images and on `subsets`, by default the 80.
@@ -64,6 +65,7 @@ def evaluate(
         gates=(gates,) if isinstance(gates, str) else tuple(gates or ()),
         early_stop=early_stop,
         resume=resume,
+        label=None if label is None else str(label),
     )
     choice = ModelChoice(type(model).__name__, type(model), instance=model)
     earlier = None if baseline is None else as_baseline(baseline)

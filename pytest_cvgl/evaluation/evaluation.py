@@ -17,7 +17,7 @@ from pytest_cvgl.evaluation.openmp import idle_threads_asleep
 from pytest_cvgl.evaluation.planning import make_plan
 from pytest_cvgl.evaluation.probes import probe
 from pytest_cvgl.evaluation.progress import Pace, Progress, no_progress
-from pytest_cvgl.evaluation.provenance import blank_results, model_provenance
+from pytest_cvgl.evaluation.provenance import blank_results, model_provenance, occasion
 from pytest_cvgl.evaluation.scorer import Scorer, Stretches
 from pytest_cvgl.evaluation.shards import parse_shard, subsets_of_shard
 from pytest_cvgl.evaluation.starting import start
@@ -77,6 +77,7 @@ class Evaluation:
         parse_device(options.device)
         self.plan = make_plan(dataset, options, roles_of(choice.adapter))
         results = self.results = blank_results(self.plan, choice)
+        results.learn(occasion(options.label))
         results.baseline = baseline and aligned_baseline(baseline, results)
         results.record = Record(given_gates=list(options.gates)) | record_of_baseline(baseline)
         self.gates = assemble_gates(options.gates, results, results.baseline)

@@ -1,12 +1,16 @@
 """Filling in the provenance: first what the plan decides, and later what the model does."""
 
 import platform
+import subprocess
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
 from typing import Any, cast
 
 import cv2
 import numpy as np
+from torch.nn.parameter import is_lazy
 
 import pytest_cvgl
 from pytest_cvgl.evaluation.devices import name_of_device
@@ -21,6 +25,8 @@ from pytest_cvgl.results.table import Results
 from pytest_cvgl.storage import digest
 from pytest_cvgl.tasks import TASKS
 from pytest_cvgl.tasks.outcomes import Column, Truth
+
+_GIT_HEAD = ("git", "rev-parse", "--verify", "HEAD")
 
 
 def blank_results(plan: Plan, choice: ModelChoice | None = None) -> Results:
@@ -53,6 +59,10 @@ def blank_results(plan: Plan, choice: ModelChoice | None = None) -> Results:
         batch_size=plan.batch_size,
     )
     provenance |= cast(Provenance, pixel_source(plan)) | Provenance(versions=dict(_versions()))
+    provenance["data_options"] = list(dataset.options)
+    provenance["own_origins"] = {
+        name: own.origin for name, own in plan.own.items() if isinstance(own.origin, str)
+    }
     if dataset.one_percent:
         provenance["one_percent"] = dataset.one_percent
     if dataset.generated_as:
@@ -61,11 +71,22 @@ def blank_results(plan: Plan, choice: ModelChoice | None = None) -> Results:
     return Results(provenance, _truth(plan), sources, plan.subsets)
 
 
+def occasion(label: str | None) -> Provenance:
+    """The run's name and date, and the commit that the current folder has checked out."""
+    facts = Provenance(label=label) if label else Provenance()
+    facts["date"] = datetime.now(UTC).isoformat(timespec="seconds")
+    with suppress(OSError, subprocess.SubprocessError):  # there may be no git, or no repository
+        commit = subprocess.check_output(_GIT_HEAD, text=True, stderr=subprocess.DEVNULL, timeout=5)
+        facts["commit"] = commit.strip()
+    return facts
+
+
 def model_provenance(model: CheckedModel, choice: ModelChoice) -> Provenance:
     return Provenance(
         weights=weights_hash(model.model, choice.arguments),
         configuration=configuration_hash(model.model, choice.arguments),
         adapter_source=source_hash(model.model),
+        parameters=sum(p.numel() for p in model.model.parameters() if not is_lazy(p)),
         device=name_of_device(model.device),
         batch_dependent=model.batch_dependent,
     )

@@ -20,7 +20,7 @@ from pytest_cvgl.evaluation.attempts import Attempt, attempts
 from pytest_cvgl.evaluation.fingerprint import Fingerprint
 from pytest_cvgl.locks import lock_for
 from pytest_cvgl.results.parts import Part
-from pytest_cvgl.storage import cache_folder, write_whole
+from pytest_cvgl.storage import cache_folder, check_writable, write_whole
 
 _PATIENCE = 120  # seconds to wait for another worker's unit, before computing it here as well
 _ROOM_LEFT = 1_000_000_000  # bytes that a gallery must leave free, for the results and for others
@@ -44,8 +44,7 @@ class Team:
 def shared_root(team: Team) -> tuple[str, Callable[[], None]]:
     """A store that workers can write to, even if the cache is read-only, and its clean-up."""
     try:
-        Path(team.root).mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=team.root).close()
+        check_writable(Path(team.root))
     except OSError:
         folder = tempfile.TemporaryDirectory(prefix="pytest-cvgl-", ignore_cleanup_errors=True)
         return folder.name, folder.cleanup

@@ -9,10 +9,11 @@ import numpy as np
 from pytest_cvgl.errors import DataError, OptionError
 from pytest_cvgl.gates.assembly import compared_by_default
 from pytest_cvgl.gates.guessing import no_better_than_guessing
-from pytest_cvgl.results.file import load_results
+from pytest_cvgl.results.file import read_results
 from pytest_cvgl.results.folder import baseline_file, earlier_results
 from pytest_cvgl.results.provenance import Match, differences, edited_corruptions
 from pytest_cvgl.results.table import Record, Results
+from pytest_cvgl.storage import from_here
 from pytest_cvgl.subsets import BENCHMARK, MIXED, Subset, abbreviate, subset_named
 from pytest_cvgl.tasks.outcomes import Column, Outcomes, Truth
 
@@ -20,18 +21,15 @@ _ADVICE = "Make a baseline with this run's settings, from a model that you trust
 
 
 def as_baseline(given: Results | str | Path) -> Results:
-    return given if isinstance(given, Results) else load_results(baseline_file(given))
+    return given if isinstance(given, Results) else read_results(baseline_file(given))
 
 
 def record_of_baseline(baseline: Results | None) -> Record:
     """The path is relative where it can be, so that another checkout finds the same file."""
     if baseline is None:
         return Record(baseline=None, baseline_hash=None)
-    file, here = baseline.origin.file, Path.cwd()
-    nearby = file.relative_to(here) if file and file.is_relative_to(here) else file
-    return Record(
-        baseline=nearby.as_posix() if nearby else None, baseline_hash=baseline.origin.hash
-    )
+    file, content = baseline.origin
+    return Record(baseline=from_here(file).as_posix() if file else None, baseline_hash=content)
 
 
 def recorded_baseline(results: Results) -> Results | None:
@@ -57,21 +55,21 @@ def aligned_baseline(baseline: Results, run: Results) -> Results:
     if absent := [name for name in run.truth.ids if name not in position]:
         raise _refusal(f"lacks {len(absent):,} of this run's queries: {abbreviate(absent, 2)}")
     rows = np.array([position[name] for name in run.truth.ids])
-    truth = baseline.truth.of_rows(rows)
+    aligned = baseline.with_rows(rows)
     if "generated_as" in run.provenance.keys() - baseline.provenance.keys():
         # An earlier release hashed the demo's labels with its files' sizes, which vary.
         there, here = (results.provenance["dataset_queries"] for results in (baseline, run))
         if there != here:
             raise _refusal(f"differs in its size of the split: {there} there, {here} here")
-    elif len(changed := _relabelled(truth, run.truth)):
+    elif len(changed := _relabelled(aligned.truth, run.truth)):
         names = abbreviate([run.truth.ids[index] for index in changed], 2)
         raise _refusal(f"has other labels or image files for {len(changed):,} queries: {names}")
     outcomes = {
-        (task, subset): _outcomes(baseline, run, task, subset, rows)
+        (task, subset): _outcomes(aligned, run, task, subset)
         for task in run.tasks
         for subset in run.subsets
     }
-    return replace(baseline, truth=truth, subsets=run.subsets, outcomes=outcomes)
+    return replace(aligned, subsets=run.subsets, outcomes=outcomes)
 
 
 def check_same_benchmark(baseline: Results, run: Results) -> None:
@@ -127,17 +125,16 @@ def _check_soundness(baseline: Results, run: Results) -> None:
             raise _refusal(f"is no better than guessing at {task}, so nothing could regress")
 
 
-def _outcomes(baseline: Results, run: Results, task: str, subset: Subset, rows: Column) -> Outcomes:
+def _outcomes(baseline: Results, run: Results, task: str, subset: Subset) -> Outcomes:
+    """A baseline that lacks `mixed` deals its 80 subsets out as the run does."""
     if subset != MIXED or (task, MIXED) in baseline.outcomes:
-        columns = baseline.graded(task, subset)
-        return {name: column[rows] for name, column in columns.items() if "points" not in name}
-    deal = [subset_named(name) for name in run.provenance["mixed_order"]]
-    mixed = _outcomes(baseline, run, task, deal[0], rows)
-    mixed.pop("confidence_step", None)  # each subset has steps of its own
+        return baseline.outcomes[task, subset]
+    deal = [baseline.outcomes[task, subset_named(name)] for name in run.provenance["mixed_order"]]
+    # Each subset has steps of confidence of its own, which cannot be mixed.
+    mixed = {name: column.copy() for name, column in deal[0].items() if name != "confidence_step"}
     for turn, dealt in enumerate(deal):
-        own = slice(turn, None, len(deal))
         for name, column in mixed.items():
-            column[own] = baseline.graded(task, dealt)[name][rows[own]]
+            column[turn :: len(deal)] = dealt[name][turn :: len(deal)]
     return mixed
 
 

@@ -63,9 +63,14 @@ class Judgement:
     def failure_messages(self) -> list[str]:
         failures = self.results.failures.items()
         unscored = (f"{subset}: {reason}" for subset, reason in failures if subset != CLEAN)
-        failed = (verdict.message for verdict in self.verdicts.values() if not verdict.passed)
         own = (f"{test} failed." for test in self.results.record.get("failed_tests", ()))
-        return [*self.faults, *unscored, *failed, *own]
+        return [*self.faults, *unscored, *(verdict.message for verdict in self.failed), *own]
+
+    @property
+    def failed(self) -> list[Verdict]:
+        """The cases of gates that failed, worst first."""
+        failed = (verdict for verdict in self.verdicts.values() if not verdict.passed)
+        return sorted(failed, key=lambda verdict: -verdict.gravity)
 
     @property
     def complete(self) -> bool:
@@ -127,7 +132,10 @@ def judge(
         earlier: Results | None = as_baseline(baseline)
     else:
         earlier = None if texts else recorded_baseline(results)
-    if texts or (earlier and earlier.origin.hash != record.get("baseline_hash")):
+    is_saved = (
+        earlier and earlier.origin.file and earlier.origin.hash == record.get("baseline_hash")
+    )
+    if texts or not (earlier in (None, results.baseline) or is_saved):
         record.pop("passed", None)
     if texts:
         record.pop("failed_tests", None)

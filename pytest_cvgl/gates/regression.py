@@ -127,10 +127,6 @@ class Comparison:
         own = self._z_needed**2 / self.units
         return min(1, own / 2 + math.sqrt(own**2 / 4 + noise**2))
 
-    def worst_queries(self) -> list[str]:
-        names, changes = self.run.ids(self.gate.group), self.drop.changes
-        return [names[index] for index in np.argsort(-changes, stable=True)[: (changes > 0).sum()]]
-
     def _figure(self, results: Results) -> Fraction:
         return results.figure(self.gate.task, self.gate.metric, self.drop.subsets, self.gate.group)
 

@@ -1,17 +1,20 @@
 """Judging results by a gate."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from fractions import Fraction
+from functools import cache
 from typing import NamedTuple
 
 from pytest_cvgl.errors import NotMeasuredError
+from pytest_cvgl.gates.culprits import trail_to_worst_query
 from pytest_cvgl.gates.early_stopping import decide
 from pytest_cvgl.gates.gate import Gate
 from pytest_cvgl.gates.regression import Comparison
 from pytest_cvgl.results.intervals import interval
 from pytest_cvgl.results.table import Results
-from pytest_cvgl.subsets import CLEAN, Subset, abbreviate
+from pytest_cvgl.subsets import CLEAN, Subset
 
 
 class Verdict(NamedTuple):
@@ -23,6 +26,8 @@ class Verdict(NamedTuple):
     measured: str | None  # for display; None if the gate could not be evaluated
     message: str  # empty if the case passed
     excused: float | None = None  # a drop that passed only as noise: in the metric's unit
+    shortfall: str = ""  # how far a failed case is from its limit, for display
+    gravity: float = math.inf  # the same as a fraction, so that cases of any unit can be ranked
 
 
 class _Ruling(NamedTuple):
@@ -31,6 +36,9 @@ class _Ruling(NamedTuple):
     passed: bool
     measured: str
     explanation: Iterator[str]
+    by_harm: Callable[[], list[Subset]]  # its subsets, worst first
+    gap: Fraction  # from the limit, in the metric's unit
+    scale: Fraction  # the error that the gap is a part of
     excused: float | None = None
 
 
@@ -41,14 +49,19 @@ def verdict_on(gate: Gate, case: str, results: Results) -> Verdict:
         results.require(gate.task, gate.needs(case))
         early = _early_decision(gate, case, results)
         judge_case = _against_baseline if gate.baseline else _against_limit
-        passed, measured, lines, excused = judge_case(gate, case, results, early)
+        ruling = judge_case(gate, case, results, early)
     except NotMeasuredError as error:
         return Verdict(
             gate.text, case, False, None, f"{where}: cannot evaluate {gate.text!r}.\n  {error}"
         )
-    message = "" if passed else f"{where}: " + "\n  ".join([*lines, f"gate: {gate.text}"])
-    measured = measured if early is None else f"about {measured}"
-    return Verdict(gate.text, case, passed, measured, message, excused)
+    metric, measured = gate.metric, ruling.measured if early is None else f"about {ruling.measured}"
+    if ruling.passed:
+        return Verdict(gate.text, case, True, measured, "", ruling.excused)
+    trail = trail_to_worst_query(gate, ruling.by_harm()[0], results)
+    message = f"{where}: " + "\n  ".join([*ruling.explanation, f"gate: {gate.text}", *trail])
+    shortfall = metric.show(ruling.gap) if metric.is_rce else metric.show_drop(ruling.gap)
+    gravity = ruling.gap / (ruling.scale or 1) if metric.is_error else ruling.gap
+    return Verdict(gate.text, case, False, measured, message, None, shortfall, float(gravity))
 
 
 def _where(gate: Gate, case: str) -> str:
@@ -79,8 +92,12 @@ def _against_limit(gate: Gate, case: str, results: Results, early: bool | None) 
     def plain_value(*over: Subset) -> float:
         return float(results.figure(gate.task, plain, over, gate.group))
 
+    def by_harm() -> list[Subset]:
+        return sorted(subsets, key=plain_value, reverse=not plain.higher_is_better)
+
     def explanation() -> Iterator[str]:
-        yield f"{metric} is {metric.show(value)}, but must be {gate.op} {metric.show(gate.limit)}"
+        name = metric.over(len(subsets))
+        yield f"{name} is {metric.show(value)}, but must be {gate.op} {metric.show(gate.limit)}"
         if CLEAN not in subsets:
             here = f"{plain.show(plain_value(*subsets))} here and " * metric.is_rce
             with suppress(NotMeasuredError):  # a perfect model has no AUROC
@@ -88,11 +105,13 @@ def _against_limit(gate: Gate, case: str, results: Results, early: bool | None) 
         low, high = map(metric.show, interval(results, gate.task, metric, subsets, gate.group))
         yield f"95% interval: {low} to {high} ({_sample(gate, subsets, results)})"
         if len(subsets) > 1:
-            worst = sorted(subsets, key=plain_value, reverse=not plain.higher_is_better)[:3]
+            worst = by_harm()[:3]
             yield "worst: " + ", ".join(f"{s} {plain.show(plain_value(s))}" for s in worst)
 
     passed = gate.allows(value) if early is None else early
-    return _Ruling(passed, metric.show(value), explanation())
+    return _Ruling(
+        passed, metric.show(value), explanation(), by_harm, abs(value - gate.limit), value
+    )
 
 
 def _against_baseline(gate: Gate, case: str, results: Results, early: bool | None) -> _Ruling:
@@ -100,10 +119,17 @@ def _against_baseline(gate: Gate, case: str, results: Results, early: bool | Non
     subsets, drop, show = comparison.drop.subsets, comparison.drop.size, metric.show_drop
     finding = comparison.finding if early is None else None
 
+    @cache
+    def drop_in(subset: Subset) -> Fraction:
+        return Comparison(gate, [subset], results).drop.size
+
+    def by_harm() -> list[Subset]:
+        return sorted(subsets, key=drop_in, reverse=True)
+
     def explanation() -> Iterator[str]:
         label = "inconclusive: " if finding == "inconclusive" else ""
         yield (
-            f"{label}{metric} is {show(drop)} worse than the baseline, "
+            f"{label}{metric.over(len(subsets))} is {show(drop)} worse than the baseline, "
             f"past the tolerance of {show(comparison.tolerance)}"
         )
         before, after = map(metric.show, (comparison.before, comparison.after))
@@ -113,14 +139,13 @@ def _against_baseline(gate: Gate, case: str, results: Results, early: bool | Non
         if finding == "inconclusive":
             yield from _remedies(comparison, case)
         if len(subsets) > 1:
-            drops = {subset: Comparison(gate, [subset], results).drop.size for subset in subsets}
-            worst = sorted(drops, key=drops.__getitem__, reverse=True)[:3]
-            yield "worst: " + ", ".join(f"{subset} {show(drops[subset])}" for subset in worst)
-        worse, better = comparison.worst_queries(), int((comparison.drop.changes < 0).sum())
-        yield f"queries: {better:,} better, {len(worse):,} worse ({abbreviate(worse, 3)})"
+            yield "worst: " + ", ".join(f"{s} {show(drop_in(s))}" for s in by_harm()[:3])
+        better, worse = (int((sign * comparison.drop.changes > 0).sum()) for sign in (-1, 1))
+        yield f"queries: {better:,} better, {worse:,} worse"
 
     passed = finding in ("tolerated", "excused") if early is None else early
-    return _Ruling(passed, show(drop), explanation(), float(drop) if finding == "excused" else None)
+    excused, gap = float(drop) if finding == "excused" else None, drop - comparison.tolerance
+    return _Ruling(passed, show(drop), explanation(), by_harm, gap, comparison.after, excused)
 
 
 def _drop_interval(comparison: Comparison) -> str:

@@ -1,6 +1,8 @@
 """The end of a session: its exit code, its files and its summary."""
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -12,6 +14,7 @@ from pytest_cvgl.plugin.collection import NODE_ID
 from pytest_cvgl.plugin.run import Run
 from pytest_cvgl.reports.folder import save_with_reports
 from pytest_cvgl.reports.terminal import summary, wrapped
+from pytest_cvgl.results.file import save_results
 
 _NARROWING = ("keyword", "markexpr", "deselect", "lf", "stepwise")
 
@@ -67,13 +70,17 @@ class Closing:
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
     def _write(self) -> None:
-        evaluation = self._run.evaluation
+        evaluation, results = self._run.evaluation, self._run.results
         folder, wanted = evaluation.options.report, evaluation.options.pictures
         try:
             if folder:
-                pictures = examples(evaluation.plan, evaluation.results) if wanted else ()
+                failing = {verdict.case for verdict in self._judgement.failed}
+                pictures = partial(examples, evaluation.plan, results, failing) if wanted else list
                 save_with_reports(folder, self._judgement, pictures)
                 self._written = True
+            elif self._judgement.failed and results.saved_as:
+                with suppress(OSError):  # nobody asked for this file
+                    save_results(results, results.saved_as)
         except KeyboardInterrupt:
             self._problems.append("Interrupted while writing the report. Use --cvgl-resume.")
         except (OSError, CvglError) as error:

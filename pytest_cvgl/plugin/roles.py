@@ -19,7 +19,7 @@ from pytest_cvgl.plugin.errors import refusing_on_errors
 from pytest_cvgl.plugin.fixtures import RUN
 from pytest_cvgl.plugin.run import Run
 from pytest_cvgl.plugin.settings import options_of, refuse_lost_settings
-from pytest_cvgl.reports.folder import check_writable
+from pytest_cvgl.reports.folder import check_report_folder
 from pytest_cvgl.reports.sentences import heading
 from pytest_cvgl.results.file import parse_results, read_results_text
 
@@ -79,7 +79,7 @@ class Leader:
             refuse_lost_settings(config)
             options = options_of(config)
             if options.report and self._runs_tests:
-                check_writable(options.report)
+                check_report_folder(options.report)
             baseline = as_baseline(options.baseline) if options.baseline else None
             run = self._run = config.stash[RUN] = Run(config, options, baseline)
             self._collection.check_pasted_ids(run)

@@ -4,9 +4,10 @@ import json
 import os
 import sys
 from collections.abc import Collection, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, replace
 from functools import cached_property
+from pathlib import Path
 from typing import NoReturn
 
 import pytest
@@ -44,6 +45,7 @@ class Run:
         self._progress = ProgressLine(self._write, not self._is_worker and sys.stdout.isatty())
         self.evaluation = Evaluation(choice, dataset_of(options), options, baseline, self._progress)
         self.results = self.evaluation.results
+        self.results.saved_as = options.report or _file_for_failures(config)
         self.reporters: dict[str, pytest.Item] = {}  # the test that shows each task's fault
         self.reported: set[str] = set()  # the faults that a test has shown
         self.judged: set[Case] = set()
@@ -102,6 +104,8 @@ class Run:
         states = {s: (s, results.count(s)) for s in results.subsets if results.is_settled(s)}
         known = {*states.values(), *self.judged, *results.faults, len(self.reported)}
         fresh, self._sent = known - self._sent, known
+        if not fresh:
+            return None
         news = {
             "part": Part.of(results, (s for s in states if states[s] in fresh)).to_json(),
             "judged": list(self.judged & fresh),
@@ -114,7 +118,7 @@ class Run:
                 asdict(evaluation.pace),
             ],
         }
-        return json.dumps(news) if fresh else None
+        return json.dumps(news)
 
     def learn(self, text: str) -> None:
         news = json.loads(text)
@@ -144,3 +148,10 @@ class Run:
             with capture.global_and_fixture_disabled() if capture else nullcontext():
                 # A worker's standard output is xdist's channel, but its errors reach the user.
                 print(text, end="", file=sys.stderr if self._is_worker else sys.stdout, flush=True)
+
+
+def _file_for_failures(config: pytest.Config) -> Path | None:
+    """A red run with no report leaves its results in pytest's cache, for `cvgl show`."""
+    with suppress(AttributeError, OSError):  # the cache may be turned off, or read-only
+        return config.cache.mkdir("cvgl") / "last-failure.json"
+    return None

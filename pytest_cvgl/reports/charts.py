@@ -1,182 +1,184 @@
-"""The numbers behind the HTML report's heat maps and charts."""
+"""The numbers behind a report's figures. `drawing.py` draws them."""
 
-import math
-from collections.abc import Mapping, Sequence
-from statistics import fmean
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pytest_cvgl.gates.judgement import Judgement
-from pytest_cvgl.reports.paper import Row
-from pytest_cvgl.reports.tables import corruptions, failing_subsets, number, title
-from pytest_cvgl.results.drops import Drop
-from pytest_cvgl.results.intervals import interval
+from pytest_cvgl.reports.comparison import Entry, Field, Figure
+from pytest_cvgl.reports.paper.benchmark import by_category, corrupted_scope, whole_corruptions
 from pytest_cvgl.results.table import Results
-from pytest_cvgl.subsets import (
-    BENCHMARK_CORRUPTIONS,
-    CATEGORIES,
-    CLEAN,
-    SELECTORS,
-    SEVERITIES,
-    Subset,
-    subsets_of,
-)
+from pytest_cvgl.subsets import CATEGORIES, CLEAN, MIXED, SEVERITIES, Subset
 from pytest_cvgl.tasks import TASKS
 from pytest_cvgl.tasks.confidence import risk_by_coverage
-from pytest_cvgl.tasks.metric import AUROC, Metric
+from pytest_cvgl.tasks.metric import AUROC
 from pytest_cvgl.tasks.outcomes import MILLIMETRES
-
-
-class Cell(NamedTuple):
-    text: str
-    detail: str = ""
-    harm: float = 0  # from -1, much better, to 1, much worse
-    fails: bool = False
 
 
 class Series(NamedTuple):
     name: str
-    points: Sequence[tuple[float, float]]
+    figures: Sequence[Figure | None]
 
 
 class Chart(NamedTuple):
+    name: str  # of its files
+    title: str
+    note: str
+    kind: Literal["points", "curves", "bars", "ranking"]
     x_label: str
     y_label: str
-    x_ticks: Sequence[float]
-    y_ticks: Sequence[float]
+    xs: Sequence[Any]  # numbers for curves, and otherwise names
     series: Sequence[Series]
 
 
-def heat_map(judgement: Judgement, task: str, metric: Metric) -> dict[str, list[Cell]]:
-    results, failing = judgement.results, failing_subsets(judgement, task)
-
-    def cell(subset: Subset) -> Cell:
-        if not results.count(subset):
-            return Cell("error" if subset in results.failures else "–")
-        value, clean = (float(results.figure(task, metric, [s])) for s in (subset, CLEAN))
-        low, high = (number(metric, end) for end in interval(results, task, metric, [subset]))
-        text, detail = number(metric, value), f"{low} to {high}"
-        if results.is_estimate(subset):
-            text, detail = f"~{text}", f"{detail}, n={results.count(subset):,}"
-        return Cell(text, detail, _harm(clean, value, metric), str(subset) in failing)
-
-    return {name: list(map(cell, subsets_of(name))) for name in corruptions(results)}
+def charts_of(field: Field, task: str) -> list[Chart]:
+    makers = (_harm, _severity, _categories, _errors, _coverage, _trend)
+    return [chart for make in makers for chart in make(field, task) if chart.series]
 
 
-def change_map(results: Results, task: str) -> dict[str, list[Cell]]:
-    """The run minus its baseline."""
-    metric = TASKS[task].headline
-    baseline = results.baseline.cut_like(results) if results.baseline else None
-
-    def cell(subset: Subset) -> Cell:
-        if not (baseline and results.count(subset)):
-            return Cell("–")
-        before, after = (float(run.figure(task, metric, [subset])) for run in (baseline, results))
-        ends = Drop(baseline, results, task, metric, [subset]).interval()
-        low, high = (number(metric, end) for end in sorted(metric.worse * end for end in ends))
-        harm = np.clip(5 * _harm(before, after, metric), -1, 1)
-        return Cell(
-            "+" * (after > before) + number(metric, after - before), f"{low} to {high}", float(harm)
-        )
-
-    return {name: list(map(cell, subsets_of(name))) for name in corruptions(results) if baseline}
-
-
-def _harm(before: float, after: float, metric: Metric) -> float:
-    return metric.worse * (after - before) / (max(before, after) or 1)
-
-
-def severity_curves(runs: Mapping[str, Results], task: str) -> Chart | None:
-    """As in the paper's figure 6. One run has a line for each category too."""
-    metric = TASKS[task].headline
-    lines = {"all 16": BENCHMARK_CORRUPTIONS} | (CATEGORIES if len(runs) == 1 else {})
-    series = []
-    for name, results in runs.items():
-        for label, names in lines.items():
-            steps = [[CLEAN], *([Subset(n, severity) for n in names] for severity in SEVERITIES)]
-            if all(results.count(subset) for step in steps for subset in step):
-                scale = metric.unit.in_tables
-                values = [float(scale * results.figure(task, metric, step)) for step in steps]
-                series.append(Series(label if len(runs) == 1 else name, list(enumerate(values))))
-    if not series:
-        return None
-    values = [value for line in series for _, value in line.points]
-    return Chart(
-        "severity (0 is clean)", title(metric), range(6), ticks(min(values), max(values)), series
-    )
-
-
-def error_curves(results: Results, task: str) -> Chart | None:
-    """The share within each distance: clean, and in the mean over severities 1, 3 and 5."""
-    metric = TASKS[task].rce_base
-    if metric.source != "error":
-        return None
-    errors = {
-        label: [results.per_query(task, TASKS[task].headline, s) / MILLIMETRES for s in subsets]
-        for label, subsets in _by_severity(results).items()
+def _harm(field: Field, task: str) -> Iterator[Chart]:
+    share, scored = TASKS[task].rce_base, field.shared_subsets(task)
+    names = dict.fromkeys(subset.corruption for subset in scored if subset.severity)
+    entry, *others = field.entries
+    harms = {
+        name: figure
+        for name in (() if others else names)
+        if (figure := entry.figure(task, share.rce(), [s for s in scored if s.corruption == name]))
     }
-    farthest = max(np.quantile(np.concatenate(columns), 0.95) for columns in errors.values())
-    x_ticks = ticks(0, max(float(farthest), 5))
-    metres = np.linspace(0, x_ticks[-1], 101).tolist()
-    series = []
-    for name, columns in errors.items():
-        shares = [np.searchsorted(np.sort(c, axis=None), metres) / c.size for c in columns]
-        series.append(
-            Series(name, list(zip(metres, (100 * np.mean(shares, axis=0)).tolist(), strict=True)))
+    if len(harms) > 1:
+        ranked = sorted(harms, key=lambda name: -harms[name].value)
+        note = (
+            f"RCE is the share of clean {share} that is lost, over the severities that were scored."
         )
-    return Chart("error in metres", "share within, %", x_ticks, ticks(0, 100), series)
+        series = [Series("", [harms[name] for name in ranked])]
+        yield Chart(
+            f"{task}-harm", "Corruptions by harm", note, "ranking", "RCE %", "", ranked, series
+        )
 
 
-def coverage_curves(results: Results, task: str) -> Chart | None:
-    """The share that is wrong among the answers kept, as less confident ones are kept too."""
-    if AUROC not in results.metrics(task):
-        return None
-    kept, series = np.linspace(0.05, 1, 20), []
-    for label, subsets in _by_severity(results).items():
-        risks = [risk_by_coverage(results.column(task, s, AUROC.source), kept) for s in subsets]
-        series.append(Series(label, list(zip(100 * kept, 100 * np.mean(risks, 0), strict=True))))
-    worst = max(risk for line in series for _, risk in line.points)
-    wrong = f"wrong by {TASKS[task].rce_base}, %"
-    return Chart("most confident answers kept, %", wrong, ticks(0, 100), ticks(0, worst), series)
+def _severity(field: Field, task: str) -> Iterator[Chart]:
+    """As in the paper's figure 6. A lone entry has a line for each category, or each corruption."""
+    metric, names = TASKS[task].headline, whole_corruptions(field, task)
+
+    def line(label: str, entry: Entry, own: Sequence[str]) -> Series:
+        steps = [[CLEAN], *([Subset(name, level) for name in own] for level in SEVERITIES)]
+        return Series(label, [entry.figure(task, metric, step) for step in steps])
+
+    if not names:
+        return
+    first, *others = entries = [
+        e for e in field.entries if e.figure(task, metric, [CLEAN])
+    ] or field.entries
+    if others:
+        series = [line(entry.marked_name, entry, names) for entry in entries]
+    elif len(names) <= len(SEVERITIES):
+        series = [line(name, first, [name]) for name in names]
+    else:
+        whole = {name: own for name, own in CATEGORIES.items() if set(names).issuperset(own)}
+        series = [
+            line(label, first, own) for label, own in ({f"all {len(names)}": names} | whole).items()
+        ]
+    is_mean = len(names) > (1 if others else len(SEVERITIES))
+    y_label = f"mean of {metric.title}" if is_mean and metric.is_error else metric.title
+    note = "Each point is a mean over corruptions." if is_mean else ""
+    xs = ["clean", *map(str, SEVERITIES)]
+    yield Chart(f"{task}-severity", "By severity", note, "points", "severity", y_label, xs, series)
 
 
-def _by_severity(results: Results) -> dict[str, list[Subset]]:
-    """The scored subsets that each line of a chart averages."""
-    lines = {}
-    for name in ("clean", "severity-1", "severity-3", "severity-5", "mixed"):
-        if subsets := [subset for subset in SELECTORS[name] if results.count(subset)]:
-            is_whole = len(subsets) == len(SELECTORS[name])
-            lines[name if is_whole else f"{name} ({len(subsets)} of 16)"] = subsets
-    return lines
+def _categories(field: Field, task: str) -> Iterator[Chart]:
+    """As in the paper's figure 5, with the share beside its RCE."""
+    if (table := by_category(field, task)) is None:
+        return
+    share = TASKS[task].rce_base
+    kinds = {
+        share.title: ("share", f"{share} by category", "Higher is better."),
+        "RCE %": (
+            "rce",
+            "RCE by category",
+            "Lower is better, but a model that is poor on clean images has little to lose. "
+            f"Read it with {share}.",
+        ),
+    }
+    for heading, (name, title, note) in kinds.items():
+        own = [n for n, column in enumerate(table.columns) if column.headings[0] == heading]
+        xs = [table.columns[n].headings[1] for n in own]
+        series = [Series(row.name, [row.figures[n] for n in own]) for row in table.rows]
+        yield Chart(f"{task}-{name}-by-category", title, note, "bars", "", heading, xs, series)
 
 
-def rce_by_category(
-    runs: Mapping[str, Results], published: Sequence[Row], task: str
-) -> dict[str, dict[str, Cell]]:
-    """As in the paper's figure 5: for each category and for all, each model's RCE."""
-    metric, table = TASKS[task].rce_base.rce(), {}
-    for category, names in (CATEGORIES | {"all": BENCHMARK_CORRUPTIONS}).items():
-        bars, subsets = {}, SELECTORS[category]
-        for name, results in runs.items():
-            if all(map(results.count, subsets)) and results.figure(task, metric.plain(), [CLEAN]):
-                value = float(results.figure(task, metric, subsets))
-                low, high = (
-                    number(metric, end) for end in interval(results, task, metric, subsets)
-                )
-                bars[name] = Cell(number(metric, value), f"{low} to {high}", value)
-        for row in published if bars else ():
-            value = 1 - fmean(row.values[name] or 0 for name in names) / (row.values["clean"] or 1)
-            bars[f"{row.model} (paper)"] = Cell(number(metric, value), harm=value)
-        if bars:
-            table[category] = bars
-    return table
+def _errors(field: Field, task: str) -> Iterator[Chart]:
+    runs = [run for run in field.runs if run.scored(task)]
+    if TASKS[task].rce_base.source != "error":
+        return
+    reach = max(
+        run.error_quantile(task, TASKS[task].headline, run.scored(task)[-1], None, 0.9)
+        for run in runs
+    )
+    metres = np.linspace(0, np.clip(reach / MILLIMETRES, 5, 100), 81)
+
+    def within(run: Results, subset: Subset) -> NDArray[Any]:
+        errors = np.sort(run.column(task, subset, "error"), axis=None)
+        return np.searchsorted(errors, metres * MILLIMETRES) / errors.size
+
+    note, series = _curves(field, task, "error", within)
+    labels = "error in metres", "share within, %"
+    yield Chart(f"{task}-errors", "Errors", note, "curves", *labels, metres.tolist(), series)
 
 
-def ticks(low: float, high: float) -> list[float]:
-    """Round values that span the range in five steps or so."""
-    rough = (high - low or abs(high) / 10 or 1) / 5
-    power = 10 ** math.floor(math.log10(rough))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-    last = math.ceil(high / step - 1e-9)
-    return [round(n * step, 9) for n in range(min(math.floor(low / step), last - 1), last + 1)]
+def _coverage(field: Field, task: str) -> Iterator[Chart]:
+    kept = np.linspace(0.05, 1, 20)
+
+    def risks(run: Results, subset: Subset) -> NDArray[Any]:
+        return risk_by_coverage(run.column(task, subset, AUROC.source), kept)
+
+    note, series = _curves(field, task, AUROC.source, risks)
+    note = (
+        "The most confident answers are kept first. A flat line means that confidence says nothing "
+        f"about being right by {TASKS[task].rce_base}. {note}"
+    )
+    labels, title = ("answers kept, %", "wrong among those kept, %"), "Error against coverage"
+    yield Chart(f"{task}-coverage", title, note, "curves", *labels, (100 * kept).tolist(), series)
+
+
+def _curves(
+    field: Field, task: str, source: str, curve: Callable[[Results, Subset], NDArray[Any]]
+) -> tuple[str, list[Series]]:
+    """A line for each entry, or for a lone entry a line for each of several severities."""
+    entries = [e for e in field.entries if all(source in r.sources.get(task, ()) for r in e.runs)]
+    shared = field.shared_subsets(task)
+
+    def line(label: str, entry: Entry, subsets: Sequence[Subset]) -> list[Series]:
+        shares = [curve(run, s) for run in entry.runs for s in subsets if run.count(s)]
+        return [Series(label, [*map(Figure, 100 * np.mean(shares, axis=0))])] if shares else []
+
+    if len(field.entries) > 1:
+        subsets = [subset for subset in shared if subset != CLEAN] or [CLEAN]
+        over = f"the mean of {len(subsets)} corrupted subsets" if len(subsets) > 1 else subsets[0]
+        return f"Each line is for {over}.", [
+            s for e in entries for s in line(e.marked_name, e, subsets)
+        ]
+    levels = sorted({subset.severity for subset in shared} - {0})
+    scopes = {str(subset): [subset] for subset in (CLEAN, MIXED) if subset in shared}
+    for level in levels[:: 2 if len(levels) == len(SEVERITIES) else 1]:
+        scopes[f"severity {level}"] = [subset for subset in shared if subset.severity == level]
+    series = [
+        s for entry in entries for pair in scopes.items() for s in line(pair[0], entry, pair[1])
+    ]
+    return "A severity's line is a mean over corruptions." if levels else "", series
+
+
+def _trend(field: Field, task: str) -> Iterator[Chart]:
+    """Entries of one adapter are taken for its releases, in the order of their dates."""
+    if len(field.entries) < 2 or len({run.provenance["model"] for run in field.runs}) > 1:
+        return
+    entries = sorted(field.entries, key=lambda entry: entry.runs[0].provenance.get("date", ""))
+    metric, scopes = TASKS[task].headline, {"clean": [CLEAN]}
+    if subsets := list(corrupted_scope(field, task)[1]):
+        scopes[f"mean of {len(subsets)} subsets" if len(subsets) > 1 else str(subsets[0])] = subsets
+    series = [
+        Series(n, [e.figure(task, metric, own) for e in entries]) for n, own in scopes.items()
+    ]
+    xs = [f"{e.name} {e.runs[0].provenance.get('date', '')[:10]}".strip() for e in entries]
+    note = "These runs are of one adapter, with the earliest first."
+    yield Chart(f"{task}-trend", "Trend", note, "points", "", metric.title, xs, series)

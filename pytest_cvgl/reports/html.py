@@ -3,17 +3,35 @@
 import base64
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
 from pytest_cvgl.gates.judgement import Judgement
-from pytest_cvgl.reports import charts, paper, sentences, tables
-from pytest_cvgl.results.examples import Example
+from pytest_cvgl.reports import maps, sentences, tables
+from pytest_cvgl.reports.changes import STATES
+from pytest_cvgl.reports.charts import Chart
+from pytest_cvgl.reports.kept_pictures import stamp_of
+from pytest_cvgl.reports.paper.table import DIFFERS, PaperTable
+from pytest_cvgl.results.examples import QUERY_LABEL, Example
+from pytest_cvgl.subsets import CLEAN, MIXED, subsets_of
 from pytest_cvgl.tasks import TASKS
 
 
-def html(judgements: Mapping[str, Judgement], examples: Sequence[Example]) -> str:
+class Section(NamedTuple):
+    """The tables and figures of runs that compare. A figure has a file in each format."""
+
+    title: str
+    note: str
+    tables: Sequence[PaperTable]
+    figures: Sequence[tuple[Chart, Mapping[str, bytes]]]
+
+
+def html(
+    judgements: Mapping[str, Judgement], sections: Sequence[Section], examples: Sequence[Example]
+) -> str:
+    from pytest_cvgl.reports.drawing import for_a_page
+
     # A package loader would go through the import system, which pytest's rewriting replaces.
     templates = jinja2.FunctionLoader(
         lambda name: (files(__package__) / "templates" / name).read_text("utf-8")
@@ -26,49 +44,40 @@ def html(judgements: Mapping[str, Judgement], examples: Sequence[Example]) -> st
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    by_protocol: dict[str, dict[str, Judgement]] = {}
-    for name, judgement in judgements.items():
-        by_protocol.setdefault(sentences.benchmark(judgement.results), {})[name] = judgement
-    sections = [
-        section | {"benchmark": benchmark if len(by_protocol) > 1 else ""}
-        for benchmark, own in by_protocol.items()
-        for task in TASKS
-        if (section := _section(own, task, examples if next(iter(judgements)) in own else ()))
-    ]
+    environment.filters["drawing"] = for_a_page
+    environment.globals |= {"STATES": STATES, "DIFFERS": DIFFERS, "QUERY_LABEL": QUERY_LABEL}
+    first = next(iter(judgements.values()))
+    runs = {
+        name: [
+            _task_of_run(judgement, task, examples if judgement is first else ())
+            for task in judgement.results.tasks
+            if judgement.results.scored(task)
+        ]
+        for name, judgement in judgements.items()
+    }
     return environment.get_template("report.html").render(
         judgements=judgements,
+        runs=runs,
         sections=sections,
         sentences=sentences,
-        columns=paper.COLUMNS,
+        tables=tables,
+        stamp=stamp_of(first.results),
     )
 
 
-def _section(
-    judgements: Mapping[str, Judgement], task: str, examples: Sequence[Example]
-) -> dict[str, Any] | None:
-    own = {
-        name: judgement for name, judgement in judgements.items() if judgement.results.scored(task)
-    }
-    runs = {name: judgement.results for name, judgement in own.items()}
-    if not runs:
-        return None
-    published = paper.published_rows(runs) if task == "retrieval" else []
+def _task_of_run(judgement: Judgement, task: str, examples: Sequence[Example]) -> dict[str, Any]:
+    results = judgement.results
+    lone = {str(subset): [subset] for subset in (CLEAN, MIXED) if results.is_settled(subset)}
     return {
         "task": task,
-        "metric": tables.title(TASKS[task].headline),
-        "rce_metric": TASKS[task].rce_base,
-        "overviews": {name: tables.overview(results, task) for name, results in runs.items()},
-        "groups": {name: tables.by_group(results, task) for name, results in runs.items()},
-        "heat_maps": [
-            (name, tables.title(metric), charts.heat_map(judgement, task, metric))
-            for name, judgement in own.items()
-            for metric in judgement.results.headlines(task)
-        ],
-        "coverage": {name: charts.coverage_curves(run, task) for name, run in runs.items()},
-        "changes": {name: charts.change_map(results, task) for name, results in runs.items()},
-        "severity": charts.severity_curves(runs, task),
-        "errors": {name: charts.error_curves(results, task) for name, results in runs.items()},
-        "rce": charts.rce_by_category(runs, published, task),
-        "rows": paper.own_rows(runs, task) + published if published or len(runs) > 1 else [],
-        "examples": [example for example in examples if example.task == task],
+        "rce_base": TASKS[task].rce_base,
+        "layout": lone | {name: subsets_of(name) for name in tables.corruptions(results)},
+        "maps": maps.maps_of(judgement, task),
+        "details": maps.details_of(judgement, task, examples),
+        "overview": tables.overview(results, task),
+        "meanings": sentences.meanings(results.metrics(task)),
+        "groups": tables.by_group(results, task),
+        "group_grids": {
+            group: tables.grid_of_group(results, task, group) for group in tables.groups_of(results)
+        },
     }

@@ -1,16 +1,33 @@
 """What every format says in words: the run, its verdicts, and what to know before quoting it."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
 from pytest_cvgl.gates.gate import Gate
 from pytest_cvgl.gates.judgement import Judgement
 from pytest_cvgl.gates.regression import Comparison
 from pytest_cvgl.results.provenance import changed_pixels
 from pytest_cvgl.results.table import Results
+from pytest_cvgl.storage import from_here
 from pytest_cvgl.subsets import CLEAN, abbreviate
+from pytest_cvgl.tasks.metric import Metric
 
 _TESTS_SHOWN = 5
+_MEANINGS = {  # by a pattern in a metric's name
+    "recall@": "recall@K is the share of queries whose true tile is among the first K.",
+    "near_": "near_recall also accepts a tile within 5 m.",
+    "^ap$": "ap is the average precision over a query's true tiles.",
+    "hit_rate": "hit_rate is the share whose best tile covers the camera.",
+    "_error": "An error is the distance from the truth, and p95 is its 95th percentile.",
+    "within@": "within@ is the share of errors that are below that limit.",
+    "lateral": "Lateral is across the true heading, and longitudinal is along it.",
+    "wrong_": "wrong_tile and wrong_place divide the misses by whether the tile held the camera.",
+    "accepted": "accepted is the share that reaches the confidence of 90% of clean answers.",
+    "silent": "silent_failures is the share of answers that are confident but wrong.",
+    "auroc": "confidence_auroc is the chance that a right answer is surer than a wrong one.",
+    "rce": "RCE is the share of the clean score that is lost.",
+}
 
 
 def benchmark(results: Results) -> str:
@@ -21,11 +38,50 @@ def benchmark(results: Results) -> str:
     return about["dataset"] + f" ({details})" * bool(details)
 
 
-def heading(results: Results) -> str:
+def name_of(results: Results) -> str:
+    return results.provenance.get("label") or results.provenance["model"]
+
+
+def task_title(task: str) -> str:
+    return task.replace("_", " ").capitalize()
+
+
+def occasion(results: Results) -> str:
+    """When and at which commit a run was scored, if its results say."""
+    about = results.provenance
+    if "date" not in about:
+        return ""
+    commit = f" at commit {about['commit'][:10]}" if "commit" in about else ""
+    return f"Scored on {about['date'][:16].replace('T', ' at ')} UTC{commit}."
+
+
+def baseline_line(results: Results) -> str:
+    if (baseline := results.baseline) is None:
+        return ""
+    about, file = baseline.provenance, baseline.origin.file
+    facts = (
+        str(from_here(file)) if file else "",
+        about.get("date", "")[:10],
+        f"commit {about['commit'][:10]}" if "commit" in about else "",
+    )
+    details = ", ".join(filter(None, facts))
+    return f"The baseline is {name_of(baseline)}{f' ({details})' if details else ''}."
+
+
+def meanings(metrics: Iterable[Metric]) -> str:
+    """Explain each kind of metric among these, once."""
+    names = [name for metric in metrics for name in (metric.base, "rce" if metric.is_rce else "")]
+    return " ".join(
+        text for part, text in _MEANINGS.items() if any(re.search(part, n) for n in names)
+    )
+
+
+def heading(results: Results, name: str | None = None) -> str:
     about, dataset = results.provenance, benchmark(results)
     sampled = about["queries"] < about["dataset_queries"]
     queries = f"{about['queries']:,}" + f" of {about['dataset_queries']:,}" * sampled
-    return f"{about['model']} on {dataset}: {queries} queries, {about['gallery_size']:,} tiles"
+    tiles = f"{about['gallery_size']:,} tiles"
+    return f"{name or name_of(results)} on {dataset}: {queries} queries, {tiles}"
 
 
 def caveats(results: Results) -> list[str]:
@@ -98,12 +154,13 @@ def caveats(results: Results) -> list[str]:
     return notes
 
 
-def verdict_lines(judgement: Judgement) -> Iterator[tuple[str, str]]:
+def verdict_lines(judgement: Judgement, numbered: bool = False) -> Iterator[tuple[str, str]]:
     """The closing lines of a run, each with its status. A remark has an empty status."""
     for fault in judgement.faults:
         yield "broken", fault.splitlines()[0].rstrip(":")
-    for gate in judgement.gates:
-        yield judgement.status(gate), gate.text + _detail(judgement, gate)
+    for number, gate in enumerate(judgement.gates, 1):
+        text = gate.text + _detail(judgement, gate)
+        yield judgement.status(gate), f"G{number}  {text}" if numbered else text
     for test in judgement.results.record.get("failed_tests", ())[:_TESTS_SHOWN]:
         yield "failed", test
     if not judgement.gates:
@@ -137,7 +194,9 @@ def _detail(judgement: Judgement, gate: Gate) -> str:
     if len(cases) == 1:
         if not verdicts or not verdicts[0].measured:
             return ""
-        return f"  (measured {verdicts[0].measured}{', excused as noise' if excused else ''})"
+        name = gate.metric.over(len(gate.subsets))
+        what = "" if name == str(gate.metric) else f" in {name}"
+        return f"  (measured {verdicts[0].measured}{what}{', excused as noise' if excused else ''})"
     concerned = judgement.cases(gate, judgement.status(gate))
     detail = f"{len(concerned)} of {len(cases)} subsets"
     if len(concerned) < len(cases):

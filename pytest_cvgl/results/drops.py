@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import bdtrik, ndtri
 
 from pytest_cvgl.results.intervals import TAIL, Floats, Interval, query_means
-from pytest_cvgl.results.table import Results
+from pytest_cvgl.results.outcome_table import OutcomeTable
 from pytest_cvgl.subsets import Subset
 from pytest_cvgl.tasks.metric import Metric
 
@@ -32,8 +32,8 @@ class Drop:
     Both results hold the same queries in the same order. Every figure is in the metric's unit.
     """
 
-    before: Results
-    after: Results
+    before: OutcomeTable
+    after: OutcomeTable
     task: str
     metric: Metric
     subsets: Sequence[Subset]
@@ -82,7 +82,7 @@ class Drop:
     def _by_unit(self, values: Floats) -> Floats:
         return self.after.by_unit(values, self.group)
 
-    def _values(self, results: Results, subset: Subset) -> Floats:
+    def _values(self, results: OutcomeTable, subset: Subset) -> Floats:
         return results.per_query(self.task, self.metric, subset, self.group)
 
     def _mean_reach(self, tail: float) -> Interval:
@@ -148,7 +148,7 @@ class Drop:
         down, up = max(size - min(drops), 0), max(max(drops) - size, 0)
         return (down / self.metric.unit.stored, up / self.metric.unit.stored), direction
 
-    def _above(self, results: Results, subset: Subset, share: float) -> Floats:
+    def _above(self, results: OutcomeTable, subset: Subset, share: float) -> Floats:
         """For each query, the share of its tiles above the quantile, less the mean of all."""
         errors = self._values(results, subset)
         quantile = int(results.error_quantile(self.task, self.metric, subset, self.group, share))

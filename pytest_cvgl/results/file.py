@@ -70,6 +70,7 @@ def save_results(results: Results, path: str | Path) -> None:
     if file.name == RESULTS and has_reports(file.parent):
         set_aside(file.parent)
     write_whole(file, f"{_lay_out(document)}\n".encode())
+    results.saved_as = file.parent.absolute() if file.name == RESULTS else file.absolute()
 
 
 def _lay_out(value: Any, depth: int = 0) -> str:
@@ -81,11 +82,11 @@ def _lay_out(value: Any, depth: int = 0) -> str:
     return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 
-def load_results(path: str | Path) -> Results:
-    """Read a `results.json`, or the one in a report's folder."""
+def read_results(path: str | Path) -> Results:
+    """Read a `results.json`, or the one in a report's folder, without its baseline."""
     file = results_file(path)
     results = parse_results(text := read_results_text(file), str(file))
-    results.origin = Origin(file.absolute(), digest(text))
+    results.origin, results.saved_as = Origin(file.absolute(), digest(text)), Path(path).absolute()
     return results
 
 

@@ -15,6 +15,8 @@ from pytest_cvgl.storage import has_mark, refuse_to_replace
 
 RESULTS = "results.json"
 REPORTS = ("report.html", "table.csv", "table.tex", "summary.md")
+PAPER = "cvgl-paper"  # a folder of tables and figures, which `cvgl report` writes beside them
+PAPER_LIST = ".written"  # in it, the names of the files that are ours
 _EARLIER = "earlier"
 _MARKS = {"report.html": b'content="pytest-cvgl"', "table.csv": b"model,metric,clean,snow,"}
 
@@ -94,11 +96,21 @@ def discard_earlier(folder: Path, baseline: Path | None) -> None:
     kept = baseline and baseline.resolve().parent
     for earlier in _earlier_folders(folder):
         if earlier.resolve() != kept and (names := _our_files(earlier)):
-            for name in names:
+            remove_paper(earlier)
+            for name in set(names) - {PAPER}:
                 (earlier / name).unlink(missing_ok=True)
             with suppress(OSError):  # each goes only if it is empty
                 earlier.rmdir()
                 earlier.parent.rmdir()
+
+
+def remove_paper(folder: Path) -> None:
+    """Delete the tables and figures that we wrote. Any other file in their folder stays."""
+    if (listing := folder / PAPER / PAPER_LIST).exists():
+        for name in (*listing.read_text().split(), PAPER_LIST):
+            (folder / PAPER / Path(name).name).unlink(missing_ok=True)
+        with suppress(OSError):
+            (folder / PAPER).rmdir()
 
 
 def is_same_file(first: Path, second: Path) -> bool:
@@ -109,6 +121,7 @@ def is_same_file(first: Path, second: Path) -> bool:
 def _our_files(folder: Path) -> list[str]:
     """The verdicts come first, and the files that mark the reports as ours come last."""
     names = [RESULTS] if has_mark(folder / RESULTS, b'{\n "format": ') else []
+    names += [PAPER] if (folder / PAPER / PAPER_LIST).exists() else []
     return names + list(reversed(REPORTS) if has_reports(folder) else ())
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv, ndtri, stdtrit
 
-from pytest_cvgl.results.table import Results
+from pytest_cvgl.results.outcome_table import OutcomeTable
 from pytest_cvgl.subsets import CLEAN, Subset
 from pytest_cvgl.tasks.confidence import tally
 from pytest_cvgl.tasks.metric import Metric
@@ -23,7 +23,11 @@ TAIL = 0.025
 
 
 def interval(
-    results: Results, task: str, metric: Metric, subsets: Sequence[Subset], group: str | None = None
+    results: OutcomeTable,
+    task: str,
+    metric: Metric,
+    subsets: Sequence[Subset],
+    group: str | None = None,
 ) -> Interval:
     value = float(results.figure(task, metric, subsets, group))
     own = contributions(results, task, metric.plain(), subsets, group)
@@ -44,7 +48,7 @@ def interval(
 
 
 def contributions(
-    results: Results, task: str, metric: Metric, subsets: Sequence[Subset], group: str | None
+    results: OutcomeTable, task: str, metric: Metric, subsets: Sequence[Subset], group: str | None
 ) -> Floats:
     """How far each query moves the mean over these subsets."""
     subsets = results.where_defined(task, metric, subsets, group)
@@ -69,7 +73,7 @@ def around(value: float, contributed: Floats, unseen: float = 0) -> Interval:
 
 
 def _influence(
-    results: Results, task: str, metric: Metric, subset: Subset, group: str | None
+    results: OutcomeTable, task: str, metric: Metric, subset: Subset, group: str | None
 ) -> Floats:
     values = results.per_query(task, metric, subset, group)
     scale = 1 / len(values) / metric.unit.stored
@@ -91,7 +95,7 @@ def query_means(values: NDArray[Any]) -> Floats:
 
 
 def _most_trials(
-    results: Results, task: str, metric: Metric, subsets: Sequence[Subset], group: str | None
+    results: OutcomeTable, task: str, metric: Metric, subsets: Sequence[Subset], group: str | None
 ) -> float:
     """A few wrong answers show little of their own variance, so their number limits an AUROC's."""
     if metric.statistic != "auroc":

@@ -7,7 +7,7 @@ parts.
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from pytest_cvgl.results.provenance import Match, Provenance, differences
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import Subset, subset_named
 from pytest_cvgl.tasks.outcomes import Outcomes
+
+_OF_THE_FIRST = ("label", "date", "commit", "data_options", "own_origins")
 
 
 @dataclass
@@ -71,9 +73,11 @@ def merge(results: Results, parts: Iterable[Part]) -> None:
                 f"The workers differ in their {difference.name}. Give every machine the same "
                 "files, and load or seed all of the model's weights."
             )
-        devices = (own.get("device", "") for own in (results.provenance, part.provenance))
+        devices = (side.get("device", "") for side in (results.provenance, part.provenance))
         names = sorted({name for text in devices for name in text.split(" and ") if name})
-        results.learn(part.provenance)
+        # A worker started later, and may have found the same files under other paths.
+        kept = {key: value for key, value in results.provenance.items() if key in _OF_THE_FIRST}
+        results.learn(cast(Provenance, {**part.provenance, **kept}))
         if len(names) > 1:
             results.provenance["device"] = " and ".join(names)
         for subset, reason in part.failures.items():

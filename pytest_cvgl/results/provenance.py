@@ -33,11 +33,15 @@ class Provenance(TypedDict, total=False):
     may lack any later field, so a field is compared only where both runs have it.
     """
 
+    label: Annotated[str, "label", _NEVER]
+    date: Annotated[str, "date", _NEVER]
+    commit: Annotated[str, "git commit", _NEVER]
     model: Annotated[str, "model", _ONE_RUN]
     model_arguments: Annotated[dict[str, str], "model's arguments", _ONE_RUN]
     tasks: Annotated[list[str], "tasks", _ONE_RUN]
     unscored_tasks: Annotated[list[str], "model's roles", _ONE_RUN]
     dataset: Annotated[str, "dataset", _BENCHMARK]
+    data_options: Annotated[list[str], "data options", _NEVER]  # for the command `cvgl show`
     split: Annotated[str, "split", _BENCHMARK]
     synthetic: Annotated[bool, "synthetic", _BENCHMARK]
     generated_as: Annotated[str, "generated data", _BENCHMARK]  # see `Dataset.generated_as`
@@ -60,12 +64,14 @@ class Provenance(TypedDict, total=False):
     frost: Annotated[str, "source of frost", _ONE_RUN | Match.FROST]
     frost_content: Annotated[str, "frost photographs", _ONE_RUN | Match.FROST]
     own_corruptions: Annotated[dict[str, str], "source of your corruptions", _ONE_RUN]
+    own_origins: Annotated[dict[str, str], "files of your corruptions", _NEVER]
     versions: Annotated[dict[str, str], "library versions", Match.RESUME]
     shard: Annotated[list[int], "shard", _NEVER]
 
     weights: Annotated[str, "weights", _MODEL]
     configuration: Annotated[str, "model's configuration files", _MODEL]
     adapter_source: Annotated[str, "adapter's source", _MODEL]
+    parameters: Annotated[int, "number of parameters", _NEVER]
     device: Annotated[str, "device", Match.RESUME]
     batch_dependent: Annotated[bool, "dependence on the batch", _MODEL]
     pose: Annotated[list[str], "fields of the model's Pose", Match.MERGE | Match.WORKERS]
@@ -74,6 +80,7 @@ class Provenance(TypedDict, total=False):
     probe_sketches: Annotated[dict[str, PixelSketch], "sketches of corrupted pixels", _NEVER]
 
     gallery_content: Annotated[str, "gallery's files", Match.BASELINE | Match.MERGE | Match.WORKERS]
+    descriptor_size: Annotated[int, "size of a descriptor", _NEVER]
     identical_tiles: Annotated[int, "number of identical tiles", _NEVER]
     rival_queries: Annotated[int, "number of queries in the guessing test", _NEVER]
     lone_queries: Annotated[int, "number of queries whose tile has no copy", _NEVER]

@@ -3,6 +3,7 @@
 The columns of `poses.py` are stored for each query, with distances on the earth, and so are these:
 
     rank, top          as for retrieval
+    spot               the answer's x and y in thousandths of that tile, to the nearest five
     covered            1 if the camera lies within the retrieved tile
     centre_error       clean only: the error of answering the retrieved tile's centre
     true_points        clean only: the truth for `points`
@@ -122,6 +123,7 @@ class EndToEnd(Task):
         }
         outcomes["confidence"] = outcomes["confidence"][:, None]
         outcomes |= poses.pose_outcomes(pose, displacement(cameras, predicted), answers)
+        outcomes["spot"] = 5 * whole(pose.position * poses.THOUSANDTHS / 5)
         outcomes["covered"] = (abs(to_camera) <= extents / 2).all(axis=-1).astype(np.int64)
         if answers.is_clean:
             outcomes["centre_error"] = whole(np.linalg.norm(to_camera, axis=-1) * MILLIMETRES)

@@ -41,6 +41,7 @@ class Gallery:
         )
         self.facts: dict[str, Any] = {
             "gallery_content": digest(*sorted(files)),
+            "descriptor_size": descriptors[0].numel(),
             **self._ranker.counts,
         }
 

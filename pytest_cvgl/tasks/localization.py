@@ -1,11 +1,12 @@
 """Localization: where in this tile is the camera?
 
 The columns of `poses.py` are stored for each query, with a value for each of its tiles. So are
-these, for clean images only:
+these:
 
-    true_points   the truth for `points`
-    decoy_error   the error when the model is given another query's ground image
-    centre_error  the error of answering the tile's centre
+    bearing       the direction from the truth to the answer, clockwise from the tile's right
+    true_points   clean only: the truth for `points`
+    decoy_error   clean only: the error when the model is given another query's ground image
+    centre_error  clean only: the error of answering the tile's centre
 """
 
 from __future__ import annotations
@@ -82,7 +83,12 @@ class Localization(Task):
         def error_of(points: Floats | float) -> Column:
             return whole(np.linalg.norm((points - true_points) * extents, axis=-1) * MILLIMETRES)
 
-        outcomes = poses.pose_outcomes(pose, (pose.position - true_points) * extents, answers)
+        misses = (pose.position - true_points) * extents
+        outcomes = poses.pose_outcomes(pose, misses, answers)
+        turns = np.arctan2(misses[..., 1], misses[..., 0]) / (2 * np.pi)
+        outcomes["bearing"] = (
+            whole(turns * poses.BEARINGS) % poses.BEARINGS * (outcomes["error"] > 0)
+        )
         if answers.is_clean:
             to_decoys = poses.joined(model, answers.to_decoys[self.name], answers)
             outcomes |= {"decoy_error": error_of(to_decoys.position), "centre_error": error_of(0.5)}

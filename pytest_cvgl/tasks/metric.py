@@ -106,6 +106,24 @@ class Metric:
             return auroc_of_each(rows)
         return rows == 1 if self.bound == "flag" else rows < math.ceil(self.cutoff(one_percent))
 
+    @property
+    def title(self) -> str:
+        """The heading of its figures in a table."""
+        return f"RCE of {self.base} %" if self.is_rce else f"{self} {self.unit.symbol}"
+
+    def over(self, subsets: int) -> str:
+        """The name of its mean over subsets. A mean of medians is no median, so it must say so."""
+        is_unlike = subsets > 1 and self.statistic in ("quantile", "auroc") and not self.is_rce
+        return f"the mean of {subsets} subsets' {self}" if is_unlike else str(self)
+
+    def cell(self, value: float | None) -> str:
+        """A figure as a table shows it, under the `title`."""
+        if value is None or not math.isfinite(value):
+            return "n/a"
+        if self.unit is METRES and abs(value) >= 1000:
+            return f"{value / 1000:.{1 if abs(value) < 1e5 else 0}f}km"
+        return f"{self.unit.in_tables * value:.{2 if self.is_error else 1}f}"
+
     def show(self, value: Fraction | float) -> str:
         if self.is_rce:
             return f"{float(value):.4f}"

@@ -4,9 +4,10 @@
     lateral_error       with a true heading: the part of `error` across that heading
     longitudinal_error  with a true heading: the part of `error` along that heading
     heading_error       if the model gives a heading too: thousandths of a degree
+    clockwise           with `heading_error`: 1 if the model's heading is clockwise of the truth
     heading             clean only: the heading that the model gave
     confidence          if the model gives one; see `confidence.py`
-    points              first queries only: the predicted x and y, in thousandths of the tile
+    points              the first clean queries only: the answer, in thousandths of the tile
 
 Corrupted subsets keep their errors to a hundredth of a metre or of a degree.
 """
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from pytest_cvgl.tasks.task import Answers
 
 THOUSANDTHS = 1000
+BEARINGS = 128  # in a full turn, which places an answer to within 2.5% of its error
 NEEDS_A_TRUE_HEADING = (
     "a dataset with true headings: KITTI, VIGOR with heading=unknown, RobotCar with up=north, "
     "or a manifest with a heading column"
@@ -79,11 +81,13 @@ def pose_outcomes(pose: Pose, misses: Floats, answers: Answers) -> Outcomes:
     for source, error in errors.items():
         exact = whole(error * ERRORS[source].stored)
         outcomes[source] = exact if answers.is_clean else to_hundredths(exact)
-    if answers.is_clean and "heading_error" in errors:
+    if "heading_error" in errors:
+        outcomes["clockwise"] = ((pose.heading - truth) % 360 < 180).astype(np.int64)
+    if "heading_error" in errors and answers.is_clean:
         outcomes["heading"] = whole(np.fmod(pose.heading, 360) * MILLIDEGREES)
     if pose.confidence is not None:
         outcomes["confidence"] = in_order_of(pose.confidence)
-    if answers.is_first:
+    if answers.is_first and answers.is_clean:
         outcomes["points"] = first_points(pose.position)
     return outcomes
 

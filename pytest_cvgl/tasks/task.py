@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_cvgl.tasks.metric import Metric
+from pytest_cvgl.tasks.metric import Metric, within
 from pytest_cvgl.tasks.outcomes import Column, Outcomes, Truth
 
 if TYPE_CHECKING:  # saved results are judged without torch or OpenCV
@@ -113,6 +113,10 @@ class Task(ABC):
         if source == "silent":
             return outcomes["accepted"].reshape(is_right.shape) * ~is_right
         return 2 * outcomes["confidence_step"].reshape(is_right.shape) + is_right
+
+    def share_behind(self, headline: Metric) -> Metric:
+        """The share whose RCE is shown beside a headline metric."""
+        return within(5, headline.source) if headline.is_error else self.rce_base
 
     def is_right(self, outcomes: Outcomes) -> NDArray[np.bool_]:
         """Which answers count as right, for the metrics that divide right from wrong."""

@@ -22,6 +22,7 @@ from pytest_cvgl.images import read_image
 from pytest_cvgl.subsets import BENCHMARK, CLEAN, MIXED
 from support.adapters import Broken, Pixels, thumbnail
 from support.layouts import write_cvusa
+from support.outcomes import stored
 from support.plans import make_plan
 
 
@@ -119,7 +120,7 @@ class Awkward(RetrievalModel):
 def test_dicts_views_reused_buffers_and_extreme_scales_change_nothing(tiny, scale):
     model = Awkward(scale)
     ours, plain = (evaluate(each, tiny, "fog", batch_size=5) for each in (model, Pixels()))
-    np.testing.assert_equal(ours.outcomes, plain.outcomes)
+    np.testing.assert_equal(stored(ours), stored(plain))
     assert model.training
 
 

@@ -9,6 +9,7 @@ from pytest_cvgl.tasks.gallery import cosine
 from support.adapters import BothRoles, Pixels
 from support.layouts import write_cvusa, write_marked_manifest
 from support.loading import Draws
+from support.outcomes import placements
 
 pytestmark = pytest.mark.gpu
 
@@ -24,13 +25,15 @@ def test_cuda_is_the_default_and_gives_the_cpus_outcomes(tiny):
 
     on_gpu = evaluate(OnDevice(), tiny, batch_size=5)
     assert on_gpu.provenance["device"] == torch.cuda.get_device_name()
-    np.testing.assert_equal(on_gpu.outcomes, evaluate(OnDevice(), tiny, device="cpu").outcomes)
+    np.testing.assert_equal(
+        placements(on_gpu), placements(evaluate(OnDevice(), tiny, device="cpu"))
+    )
 
 
 def test_localization_and_a_custom_similarity_give_the_cpus_outcomes(tmp_path):
     dataset = open_dataset("csv", write_marked_manifest(tmp_path))
     on_gpu, on_cpu = (evaluate(BothRoles(), dataset, "noise", device=d) for d in ("cuda", "cpu"))
-    np.testing.assert_equal(on_gpu.outcomes, on_cpu.outcomes)
+    np.testing.assert_equal(placements(on_gpu), placements(on_cpu))
 
 
 def test_ranking_keeps_full_precision_when_the_model_has_chosen_less():
@@ -65,7 +68,7 @@ def test_a_slow_model_never_reads_a_batch_or_an_outcome_too_early(tmp_path):
 
     dataset = open_dataset("cvusa", write_cvusa(tmp_path, 300))
     on_gpu, on_cpu = (evaluate(Slow(), dataset, "fog", device=d) for d in ("cuda", "cpu"))
-    np.testing.assert_equal(on_gpu.outcomes, on_cpu.outcomes)
+    np.testing.assert_equal(placements(on_gpu), placements(on_cpu))
 
 
 def test_the_chosen_gpu_is_the_current_one_until_the_end(tiny):

@@ -18,6 +18,7 @@ from pytest_cvgl import evaluate, load_results
 from pytest_cvgl.cli import main
 from support import loading
 from support.loading import Draws, Misbehaves, Thumbnails
+from support.outcomes import stored
 from support.signals import heed_ctrl_c
 
 SUBSETS = "fog-5,contrast-5"
@@ -25,7 +26,7 @@ SUBSETS = "fog-5,contrast-5"
 
 @pytest.fixture(scope="module")
 def expected(tiny):
-    return evaluate(Thumbnails(), tiny, SUBSETS, loaders=0).outcomes
+    return stored(evaluate(Thumbnails(), tiny, SUBSETS, loaders=0))
 
 
 @pytest.fixture
@@ -102,7 +103,7 @@ class LeavesNotes(Thumbnails):
 @pytest.mark.parametrize("model", [SharesScratch, MixesTypes, NeedsItsOwnProcess, LeavesNotes])
 def test_an_awkward_transform_gets_the_plain_outcomes(tiny, expected, model, loaders, caplog):
     results = evaluate(model(), tiny, SUBSETS, loaders=loaders, batch_size=10)
-    np.testing.assert_equal(results.outcomes, expected)
+    np.testing.assert_equal(stored(results), expected)
     needs_one_process = loaders > 0 and model in (NeedsItsOwnProcess, LeavesNotes)
     assert ("loaded on one core" in caplog.text) == needs_one_process
 
@@ -115,7 +116,7 @@ def test_so_does_one_whose_threads_do_not_survive_a_fork(tiny, expected, monkeyp
     monkeypatch.setattr("pytest_cvgl.pipeline.loaders._PATIENCE", 0.5)
     with ThreadPoolExecutor(1) as pool:
         pool.submit(int).result()
-        np.testing.assert_equal(evaluate(Pooled(), tiny, SUBSETS).outcomes, expected)
+        np.testing.assert_equal(stored(evaluate(Pooled(), tiny, SUBSETS)), expected)
 
 
 def test_a_batch_that_the_model_keeps_is_never_overwritten(tiny):
@@ -157,8 +158,8 @@ def test_random_draws_repeat_however_the_work_is_divided(pytester, options, tiny
         pytester.runpytest(*options("Draws", f"--cvgl-shard={n}/2", f"--cvgl-report=s{n}"))
     assert main(["merge", "s1", "s2", "-o", "shards"]) == 0
     for other in (second, load_results("workers"), load_results("shards")):
-        np.testing.assert_equal(other.outcomes, first.outcomes)
-    assert str(first.outcomes) != str(expected)
+        np.testing.assert_equal(stored(other), stored(first))
+    assert str(stored(first)) != str(expected)
     assert not evaluate(Thumbnails(), tiny, "clean").provenance["draws_random_numbers"]
 
 

@@ -11,10 +11,11 @@ from pytest_cvgl import ResourceError, evaluate, open_dataset
 from pytest_cvgl.evaluation import evaluation, gallery
 from pytest_cvgl.images import decode_image
 from pytest_cvgl.pipeline import pixels
-from pytest_cvgl.tasks import ranking
+from pytest_cvgl.tasks import gallery
 from support import adapters
 from support.adapters import BothRoles, Pixels
 from support.layouts import write_marked_manifest
+from support.outcomes import stored
 
 
 def too_much(*_, **__):
@@ -28,7 +29,7 @@ def disk_full(*_, **__):
 @pytest.mark.parametrize(
     ("module", "name", "replacement", "message"),
     [
-        (ranking, "cosine", too_much, "Ranking 24 tiles ran out of memory. Give the job more*"),
+        (gallery, "cosine", too_much, "Ranking 24 tiles ran out of memory. Give the job more*"),
         (
             pixels,
             "through_jpeg",
@@ -53,15 +54,15 @@ def test_a_shortage_is_reported_once_with_its_cause(
 
 
 def test_python_gets_it_as_an_error_of_its_own_kind(tiny, monkeypatch):
-    monkeypatch.setattr(ranking, "cosine", too_much)
+    monkeypatch.setattr(gallery, "cosine", too_much)
     with pytest.raises(ResourceError):
         evaluate(Pixels(), tiny)
 
 
 def test_ranking_a_few_rows_at_a_time_changes_nothing(tiny, monkeypatch):
     whole = evaluate(Pixels(), tiny, "fog")
-    monkeypatch.setattr(ranking, "_SCORES_AT_ONCE", 5 * 24)
-    np.testing.assert_equal(evaluate(Pixels(), tiny, "fog").outcomes, whole.outcomes)
+    monkeypatch.setattr(gallery, "_SCORES_AT_ONCE", 5 * 24)
+    np.testing.assert_equal(stored(evaluate(Pixels(), tiny, "fog")), stored(whole))
 
 
 def test_the_gallery_keeps_only_the_descriptors_of_a_model_with_both_roles(tmp_path):
@@ -83,7 +84,7 @@ def test_the_gallery_keeps_only_the_descriptors_of_a_model_with_both_roles(tmp_p
 
     dataset = open_dataset("csv", write_marked_manifest(tmp_path))
     ours, plain = (evaluate(m, dataset, "fog-3", batch_size=8) for m in (WithMaps(), BothRoles()))
-    np.testing.assert_equal(ours.outcomes, plain.outcomes)
+    np.testing.assert_equal(stored(ours), stored(plain))
 
 
 @pytest.mark.parametrize(("cores", "during"), [(2, 2), (8, 3)])

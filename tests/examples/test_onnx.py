@@ -11,6 +11,7 @@ from pytest_cvgl_examples.onnx import Onnx
 
 from pytest_cvgl import ModelError, OptionError, evaluate, load_results
 from support.adapters import Pixels
+from support.outcomes import placements
 from support.pictures import scene
 from support.small_models import small
 
@@ -43,7 +44,7 @@ def test_its_scores_equal_those_of_the_torch_model(model_and_file, pytester, tin
     result.assert_outcomes(passed=11)
     theirs, ours = evaluate(model, tiny, "fog,zoom_blur"), load_results("out")
     assert theirs.value("recall@1", "fog") < theirs.value("recall@1", "clean")
-    np.testing.assert_equal(ours.outcomes, theirs.outcomes)
+    np.testing.assert_equal(placements(ours), placements(theirs))
 
 
 @pytest.fixture(scope="module")

@@ -90,7 +90,8 @@ def test_real_gpus_give_the_cpus_outcomes(cvgl, report, count):
         [f"created: {torch.cuda.device_count() if count == 'auto' else 2}/*"]
     )
     assert report()["provenance"]["device"] == torch.cuda.get_device_name()
-    assert report()["outcomes"] == report("cpu")["outcomes"]
+    ours, theirs = (report(name)["outcomes"]["retrieval"] for name in ("out", "cpu"))
+    assert [own["rank"] for own in ours.values()] == [own["rank"] for own in theirs.values()]
 
 
 def test_workers_with_different_weights_fail_the_run(cvgl):

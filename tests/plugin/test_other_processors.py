@@ -100,7 +100,7 @@ def test_a_small_edit_is_still_refused(here, monkeypatch, capsys, edit):
 
 def test_an_export_of_another_demo_is_still_refused(here):
     result = here("--cvgl-data-arg=split=train", "--cvgl-data-arg=corrupted=exported")
-    result.stderr.fnmatch_lines(["*was not exported from these ground images*"])
+    result.stderr.fnmatch_lines(["*was not exported from these images*"])
 
 
 def test_frost_is_the_same_in_every_pixel(elsewhere):

@@ -49,7 +49,7 @@ def test_it_is_scored_gated_and_reported_beside_ours(cvgl, pytester, report, eit
     result = cvgl(*either_way, subsets, *gates, "--cvgl-report=out")
     result.assert_outcomes(passed=7 + 1 + 1, failed=1)
     result.stdout.fnmatch_lines(["invert-5: recall@1 is 0.00%*", "invert  *!0.0*"])
-    assert re.search(r"invert-\d, query", (pytester.path / "out/report.html").read_text())
+    assert re.search(r"alt=.Query, invert-\d", (pytester.path / "out/report.html").read_text())
     cvgl("--cvgl-subsets=pixelate-1", "--cvgl-report=alone", "-k", "retrieval")
     pixelated = (report(name)["outcomes"]["retrieval"]["pixelate-1"] for name in ("out", "alone"))
     assert next(pixelated) == next(pixelated)

@@ -9,7 +9,7 @@ import pytest
 
 from pytest_cvgl.cli import main
 from support.adapters import images_encoded
-from support.layouts import save, write_cvusa, write_marked_manifest
+from support.layouts import save, write_cvusa
 from support.pictures import scene
 
 SUBSETS = "--cvgl-subsets=contrast,pixelate"
@@ -120,28 +120,6 @@ def test_early_stopping_gives_the_full_runs_verdicts_from_fewer_images(cvgl, pyt
     ).assert_outcomes(passed=4)
 
 
-def test_the_report_has_pictures_unless_they_are_turned_off(cvgl, pytester, tiny_root):
-    def pictures(folder):
-        return (pytester.path / folder / "report.html").read_text().count("<img")
-
-    cvgl("--cvgl-subsets=fog", "--cvgl-report=with")
-    cvgl("--cvgl-subsets=fog", "--cvgl-report=without", "--cvgl-no-pictures")
-    assert (pictures("with"), pictures("without")) == (2 * 4, 0)
-    assert main(["report", "without", "-o", "later", "--data", f"cvusa={tiny_root}"]) == 0
-    assert main(["report", "with", "without", "-o", "both"]) == 0
-    assert main(["report", "without", "-o", "with"]) == 4
-    assert (pictures("later"), pictures("both")) == (2 * 4, 0)
-    assert len((pytester.path / "both/table.csv").read_text().splitlines()) == 3
-
-
-def test_a_localizers_report_shows_errors_and_predicted_points(cvgl, pytester):
-    data = f"csv={write_marked_manifest(pytester.path)}"
-    cvgl("--cvgl-subsets=fog", "--cvgl-report=out", model="MatchingFinder", data=data)
-    page = (pytester.path / "out/report.html").read_text()
-    assert "error in metres" in page
-    assert page.count('alt="Predicted"') == 2
-
-
 def test_metrics_are_junit_properties(cvgl, pytester, report, either_way):
     cvgl(*either_way, "--cvgl-subsets=fog-3", "--junitxml=junit.xml", "--cvgl-report=out")
     case = ET.parse("junit.xml").find(".//testcase[@name='test_retrieval[cvusa-fog-3]']")
@@ -160,6 +138,6 @@ def test_check_refuses_what_it_cannot_judge_and_imports_no_torch(cvgl, capsys):
     assert main(["check", "out", "--gate=mean: rce < 0.5"]) == main(["check"]) == 4
     script = (
         "import sys, pytest_cvgl.cli as cli;"
-        "sys.exit(cli.main(['check', 'out']) or 'torch' in sys.modules)"
+        "sys.exit(cli.main(['check', 'out']) or {'torch', 'matplotlib'} & {*sys.modules} or 0)"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0

@@ -54,3 +54,16 @@ def full_run(clean, corrupted, count=100, **exceptions):
     recalls = {str(subset): exceptions.get(subset.corruption, corrupted) for subset in BENCHMARK}
     columns = {name: ranks(recall, count) for name, recall in {"clean": clean, **recalls}.items()}
     return made_up("retrieval", columns)
+
+
+def stored(results):
+    """The outcomes as they are saved, in which a confidence's rounding makes no difference."""
+    return {key: results.graded(*key) for key in results.outcomes}
+
+
+def placements(results):
+    """The outcomes without confidences, whose last digits depend on the device or runtime."""
+    return {
+        key: {name: column for name, column in columns.items() if name != "confidence"}
+        for key, columns in results.outcomes.items()
+    }

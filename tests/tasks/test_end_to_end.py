@@ -93,4 +93,4 @@ def test_the_manuals_two_models_in_one_adapter(pytester):
     )
     result.assert_outcomes(passed=2)
     page = (pytester.path / "out/report.html").read_text()
-    assert all(text in page for text in ("End to end", "wrong_tile", "Queries that broke"))
+    assert all(text in page for text in ("End to end", "wrong_tile", "Retrieved tile: "))

@@ -1,5 +1,6 @@
-"""R@1 in percent from tables 2 and 3 of the benchmark's paper: clean, then the 16 corruptions."""
+"""The figures that the two papers publish for their models."""
 
+# R@1 in percent, from tables 2 and 3 of the benchmark's paper: clean, then the 16 corruptions.
 # fmt: off
 PUBLISHED_RECALL: dict[str, dict[str, tuple[float, ...]]] = {
     "cvusa": {
@@ -38,3 +39,28 @@ PUBLISHED_RECALL: dict[str, dict[str, tuple[float, ...]]] = {
     },
 }
 # fmt: on
+
+# Millions of parameters, and the size of a descriptor, from table 1 of the benchmark's paper.
+PUBLISHED_SIZES = {
+    "CVM-Net": (160.3, 4096),
+    "OriCNN": (30.7, 1536),
+    "SAFA": (29.5, 4096),
+    "CVFT": (26.8, 4096),
+    "DSM": (14.7, 4096),
+    "L2LTR": (195.9, 768),
+    "TransGeo": (44.9, 1000),
+    "GeoDTR": (48.5, 4096),
+}
+# Mean and median errors in metres, from table 1 of the localization paper, on the original labels.
+# They are for same-area and then cross-area, each with positives and then with semi-positives too.
+PUBLISHED_VIGOR = {
+    "VIGOR": (10.55, 9.31, 16.64, 13.82, 11.26, 10.02, 18.66, 16.73),
+    "MCC": (9.86, 4.58, 13.45, 5.39, 13.06, 6.31, 17.13, 7.78),
+    "CVLocationTrans": (6.72, 2.68, 9.32, 3.11, 7.28, 2.83, 9.78, 3.89),
+}
+# The mean and the median error from its table 3, each with its deviation over the traversals.
+PUBLISHED_ROBOTCAR = {
+    "VIGOR": ((2.29, 0.31), (1.72, 0.21)),
+    "MCC": ((1.77, 0.25), (1.24, 0.10)),
+    "CVLocationTrans": ((1.77, 0.20), (1.32, 0.08)),
+}

@@ -1,0 +1,167 @@
+"""Sorting runs into those that can be compared, and naming them so that they can be told apart."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pytest_cvgl.reports.sentences import benchmark, name_of
+from pytest_cvgl.results.provenance import Match, differences
+from pytest_cvgl.results.summary import figure_or_none
+from pytest_cvgl.results.table import Results
+from pytest_cvgl.subsets import Subset, in_order
+from pytest_cvgl.tasks.metric import Metric
+
+
+class Figure(NamedTuple):
+    """A figure in the unit of a table, with its deviation if it is the mean of several."""
+
+    value: float
+    deviation: float | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of a comparison: a run, or the runs that share a label."""
+
+    name: str
+    runs: Sequence[Results]
+
+    def figure(self, task: str, metric: Metric, subsets: Sequence[Subset]) -> Figure | None:
+        if any(metric.source not in run.sources.get(task, ()) for run in self.runs):
+            return None
+        values = [figure_or_none(run, task, metric, subsets) for run in self.runs]
+        scaled = [metric.unit.in_tables * value for value in values if value is not None]
+        return averaged(scaled) if len(scaled) == len(values) else None
+
+    @property
+    def marked_name(self) -> str:
+        """Its name, with whatever a reader must know before quoting its figures."""
+        marks = {
+            "synthetic": any(run.provenance["synthetic"] for run in self.runs),
+            "partial": any(run.provenance["partial"] for run in self.runs),
+            "estimate": any(run.has_estimates for run in self.runs),
+            "broken": any(run.faults for run in self.runs),
+        }
+        shown = ", ".join(mark for mark, applies in marks.items() if applies)
+        return f"{self.name} ({shown})" if shown else self.name
+
+
+@dataclass(frozen=True)
+class Field:
+    """Entries whose figures compare, since they have one dataset, protocol and set of queries."""
+
+    title: str
+    entries: Sequence[Entry]
+    note: str = ""
+
+    @property
+    def runs(self) -> list[Results]:
+        return [run for entry in self.entries for run in entry.runs]
+
+    @property
+    def tasks(self) -> list[str]:
+        return list(dict.fromkeys(t for run in self.runs for t in run.tasks if run.scored(t)))
+
+    def headlines(self, task: str) -> list[Metric]:
+        runs = (run for run in self.runs if task in run.tasks)
+        return list(dict.fromkeys(metric for run in runs for metric in run.headlines(task)))
+
+    def shared_subsets(self, task: str) -> tuple[Subset, ...]:
+        scored = (set(run.scored(task)) for run in self.runs if run.scored(task))
+        return in_order(set.intersection(*scored))
+
+    @property
+    def is_a_whole_real_split(self) -> bool:
+        """Only then can published figures stand beside these."""
+        return all(
+            len(run.truth.ids) == run.provenance["official_queries"]
+            and run.provenance["split"] != "train"
+            and not (run.provenance["synthetic"] or run.provenance["partial"])
+            for run in self.runs
+        )
+
+
+def averaged(values: Sequence[float]) -> Figure:
+    return Figure(fmean(values), stdev(values) if len(values) > 1 else None)
+
+
+def run_names(runs: Sequence[Results], paths: Sequence[str]) -> list[str]:
+    """Each run's label or model. Runs that share it add their differences, or their paths."""
+
+    def facts(run: Results) -> dict[str, Any]:
+        about = run.provenance
+        settings = {key: about.get(key) for key in ("dataset", "queries", "seed")}
+        return about.get("model_arguments", {}) | about["dataset_protocol"] | settings
+
+    def detail(run: Results) -> str:
+        alike = [facts(other) for other in runs if name_of(other) == name_of(run)]
+        own = facts(run).items()
+        return ", ".join(f"{k}={v}" for k, v in own if any(other.get(k) != v for other in alike))
+
+    names = [f"{name_of(run)} ({detail(run)})" if detail(run) else name_of(run) for run in runs]
+    uses = Counter(names)
+    return [f"{n} ({path})" if uses[n] > 1 else n for n, path in zip(names, paths, strict=True)]
+
+
+def fields_of(runs: Mapping[str, Results]) -> list[Field]:
+    groups: list[dict[str, Results]] = []
+    for name, run in runs.items():
+        fitting = next((group for group in groups if _compare([*group.values(), run])), None)
+        if fitting is None:
+            groups.append(fitting := {})
+        fitting[name] = run
+    titles = [benchmark(next(iter(group.values()))) for group in groups]
+    return [
+        _field(title if titles.count(title) == 1 else f"{title}, as in {next(iter(group))}", group)
+        for title, group in zip(titles, groups, strict=True)
+    ]
+
+
+def _compare(runs: Sequence[Results]) -> bool:
+    """Seeds may differ, as in repeated runs. Samples must share half of the smallest's queries."""
+    *earlier, last = runs
+    if any(run.has_estimates for run in runs):
+        return False
+    for other in earlier:
+        found = differences(other.provenance, last.provenance, Match.BASELINE | Match.FROST)
+        if any(difference.name != "seed" for difference in found):
+            return False
+    return 2 * len(_common_queries(runs)) >= min(len(run.truth.ids) for run in runs)
+
+
+def _common_queries(runs: Sequence[Results]) -> list[str]:
+    """A query whose truth or file differs between two runs is not the same query."""
+    is_generated = any(run.provenance["synthetic"] for run in runs)  # its files' sizes vary
+    labelled = [
+        dict(zip(run.truth.ids, (run.truth.labels * (not is_generated)).tolist(), strict=True))
+        for run in runs
+    ]
+    first, *others = labelled
+    return [query for query in first if all(own.get(query) == first[query] for own in others)]
+
+
+def _field(title: str, runs: Mapping[str, Results]) -> Field:
+    common = tuple(_common_queries(list(runs.values())))
+    by_entry: dict[str, list[Results]] = {}
+    uses = Counter(map(name_of, runs.values()))
+    for name, run in runs.items():
+        is_clear = "label" in run.provenance or uses[name_of(run)] == 1
+        by_entry.setdefault(name_of(run) if is_clear else name, []).append(_on(common, run))
+    note = ""
+    if any(len(run.truth.ids) > len(common) for run in runs.values()):
+        note = (
+            f"These runs scored different samples, so they are compared on the {len(common):,} "
+            "queries that all of them have."
+        )
+    return Field(title, [Entry(*pair) for pair in by_entry.items()], note)
+
+
+def _on(queries: tuple[str, ...], run: Results) -> Results:
+    if run.truth.ids == queries:
+        return run
+    position = {query: number for number, query in enumerate(run.truth.ids)}
+    return run.with_rows(np.array([position[query] for query in queries]))

@@ -1,0 +1,1 @@
+"""The tables of the two papers, filled with the runs that a report compares."""
