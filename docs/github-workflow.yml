@@ -1,4 +1,4 @@
-# Copy to .github/workflows/. It needs a runner with a GPU and the dataset.
+# Copy to .github/workflows/. It needs a runner with a GPU, the dataset and GitHub's gh command.
 name: robustness
 
 on:
@@ -8,6 +8,7 @@ on:
 
 permissions:
   contents: read
+  pull-requests: write # for the summary's comment
 
 jobs:
   gate:
@@ -30,6 +31,12 @@ jobs:
           ${{ github.event_name == 'pull_request' && '--cvgl-early-stop' || '' }}
       - if: always() && hashFiles('out/summary.md') != ''
         run: cat out/summary.md >> "$GITHUB_STEP_SUMMARY"
+      - name: Post the summary, or update the comment that is there
+        if: always() && github.event_name == 'pull_request' && hashFiles('out/summary.md') != ''
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+        run: gh pr comment "$NUMBER" --body-file out/summary.md --edit-last --create-if-none
       - if: always()
         uses: actions/upload-artifact@v4
         with:

@@ -75,10 +75,54 @@ def test_the_small_training_run_and_an_export(pytester, tiny_root):
     assert len(list(Path("CVUSA-C/severity-3/weather/fog").iterdir())) == 24
 
 
-def test_every_link_leads_to_a_file():
-    for page in [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]:
-        targets = re.findall(r"\]\(([^)#]+)", page.read_text())
-        assert [target for target in targets if not (page.parent / target).exists()] == []
+def follow(guide, pytester, *options):
+    """Do what a guide says, in order, and return its commands' exit codes and its Python's names."""
+    page, codes, names = (PROJECT / "docs/guides" / guide).read_text(), [], {}
+    for text, language, block in re.findall(r"(?s)(.*?)```(\w*)\n(.*?)```", page):
+        if file := re.search(r"(?:as|in)\s`([\w.]+\.(?:py|toml))`[^`]*$", text):
+            Path(file[1]).write_text(block)
+        elif language == "python":
+            exec(block, names)
+        elif language == "sh":
+            for program, *words in map(shlex.split, block.replace("\\\n", "").splitlines()):
+                run = pytester.runpytest(*words, *options) if program == "pytest" else None
+                codes.append(run.ret if run else cli.main(words))
+                names["output"] = run.stdout.str() if run else names["output"]
+        elif language == "latex":
+            assert Path(re.search(r"input\{(.*?)\}", block)[1] + ".tex").exists()
+        else:
+            assert block.splitlines()[0] in names["output"]
+    return codes, names
+
+
+def test_the_guide_to_a_red_run(pytester):
+    codes, names = follow("red-run.md", pytester)
+    assert codes == [1, 0, 0, 0]
+    assert names["always_lost"]
+    assert Path("fog-5-0000035.jpg").exists()
+
+
+def test_the_guide_to_a_pose_model(pytester):
+    codes, names = follow("pose-model.md", pytester)
+    assert codes == [0, 0]
+    assert "PASSED  clean: drop(median_heading_error)" in names["output"]
+
+
+def test_the_guide_to_a_paper(pytester):
+    codes, names = follow("paper.md", pytester, "--cvgl-queries=12", "--cvgl-no-pictures")
+    assert codes == [0, 0, 0, 0]
+    assert "deviation of recall@1" in Path("comparison/table.csv").read_text()
+    assert 0 <= names["summary"]["mixed/recall@1"] <= 1
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in [PROJECT / "README.md", *PROJECT.glob("docs/**/*.md")]:
+        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else []
+            slugs = {re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings}
+            assert not anchor or anchor in slugs, f"{page.name}: {file}#{anchor}"
 
 
 def test_the_reference_lists_every_option():

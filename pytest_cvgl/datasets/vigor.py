@@ -18,7 +18,7 @@ from pytest_cvgl.datasets.index_files import (
 )
 from pytest_cvgl.datasets.records import Dataset, Position, Query, Tile
 from pytest_cvgl.errors import DataError, OptionError, unknown_name
-from pytest_cvgl.geometry import Point, on_earth
+from pytest_cvgl.geometry import Point, displacement, on_earth
 
 Labels: TypeAlias = Literal["original", "corrected"]
 Pairs: TypeAlias = Literal["positives", "pos+semi-pos"]
@@ -52,6 +52,7 @@ LABEL_FOLDERS: dict[str, Labels] = {
     "splits_new": "corrected",
 }
 ADVICE = "Point at the folder that holds the cities and splits/; cities= narrows to those you have."
+_FEWEST_CHECKED, _MOST_CHECKED = 100, 1000  # queries, for the scale of a city's labels
 
 
 def _read(
@@ -82,8 +83,10 @@ def _read(
         labelled = locate(path, label_files[name], ADVICE)
         if labelled.stem.endswith("__corrected") and labels == "original":
             raise DataError(f"{labelled} holds corrected labels. Move it to splits__corrected/.")
-        gallery += city.tiles(locate(path, tile_lists, ADVICE))
-        queries += city.queries(labelled)
+        tiles, own = city.tiles(locate(path, tile_lists, ADVICE)), city.queries(labelled)
+        city.check_scale(labelled, tiles, own)
+        gallery += tiles
+        queries += own
     protocol = {"labels": labels, "cities": ",".join(chosen), "pairs": pairs}
     present = {name: first_existing(path, files) for name, files in label_files.items()}
     return Dataset(
@@ -140,14 +143,35 @@ class _City:
 
     def tiles(self, index: Path) -> list[Tile]:
         folder = locate(self.root, [f"{self.name}/satellite", f"satellite/{self.name}"], ADVICE)
-        corrected = self.labels == "corrected"
-        scale = CORRECTED_METRES_PER_PIXEL[self.name] if corrected else ORIGINAL_METRES_PER_PIXEL
+        scale = self._scales[self.labels]
 
         def parse(name: str) -> Tile:
             centre = _point(name.rpartition(".")[0].split("_")[1:])
             return Tile(name, folder / name, centre, scale, (TILE_SIDE, TILE_SIDE))
 
         return list(parse_lines(index, parse, "satellite_<latitude>_<longitude>.png"))
+
+    def check_scale(self, index: Path, tiles: Sequence[Tile], queries: Sequence[Query]) -> None:
+        """Refuse labels whose offsets, against the coordinates, have the other set's scale."""
+        centres = {tile.id: tile.point for tile in tiles}
+        sample = [query for query in queries[:_MOST_CHECKED] if query.tile in centres]
+        if len(sample) < _FEWEST_CHECKED:
+            return
+        metres = displacement(
+            *np.array([(centres[q.tile], q.point) for q in sample]).swapaxes(0, 1)
+        )
+        pixels = np.array([query.positions[0][1:] for query in sample]) - TILE_SIDE / 2
+        found = (metres * pixels).sum() / ((pixels**2).sum() or 1)
+        for kind, scale in self._scales.items():
+            # New York's two scales are too close to tell apart, and hardly matter.
+            if abs(found - scale) < 0.005 * scale < abs(found - self._scales[self.labels]) / 3:
+                folder = next(name for name, own in LABEL_FOLDERS.items() if own == kind)
+                raise DataError(f"{index} holds the {kind} labels. Move them to {folder}/.")
+
+    @property
+    def _scales(self) -> dict[Labels, float]:
+        corrected = CORRECTED_METRES_PER_PIXEL[self.name]
+        return {"original": ORIGINAL_METRES_PER_PIXEL, "corrected": corrected}
 
     def queries(self, index: Path) -> list[Query]:
         folder = locate(self.root, [f"{self.name}/panorama", f"ground/{self.name}"], ADVICE)

@@ -26,7 +26,8 @@ from pytest_cvgl.subsets import Subset, is_built_in
 _MOST_BYTES, _MOST_EXAMPLES = 9_000_000, 200
 _QUERIES_IN_A_CELL = 3
 _QUERY_PIXELS, _TILE_PIXELS = 150_000, 100_000
-_QUALITIES = (72, 55, 40, 25, 12)
+_QUALITIES = (72, 50, 30)
+_SHRINKINGS = (1, 2, 4, 16, 64)  # of the number of pixels, if no quality is low enough
 
 
 def scored_image(
@@ -98,10 +99,7 @@ def examples(plan: Plan, results: Results, failing: Collection[str] = ()) -> lis
 
     def example(turn: tuple[Breakage, int]) -> Example:
         cell, position = turn[0], int(turn[0].worst[turn[1]])
-        scene = Scene(plan, cell, position, _QUERY_PIXELS, _TILE_PIXELS)
-        images = dict([*scene.query_pictures(), *scene.tile_pictures()])
-        for quality in _QUALITIES:
-            files = {label: encode_jpeg(image, quality) for label, image in images.items()}
+        for files in _ever_smaller(plan, cell, position):
             if sum(map(len, files.values())) <= room:
                 break
         return Example(cell.task, str(cell.subset), position, files)
@@ -110,6 +108,14 @@ def examples(plan: Plan, results: Results, failing: Collection[str] = ()) -> lis
         made = pool.map(example, turns[: max(_MOST_EXAMPLES, len(cells))])
         with closing(made):  # type: ignore[type-var]
             return list(_while_there_is_room(made))
+
+
+def _ever_smaller(plan: Plan, cell: Breakage, position: int) -> Iterator[dict[str, bytes]]:
+    for factor in _SHRINKINGS:
+        scene = Scene(plan, cell, position, _QUERY_PIXELS // factor, _TILE_PIXELS // factor)
+        images = dict([*scene.query_pictures(), *scene.tile_pictures()])
+        for quality in _QUALITIES:
+            yield {label: encode_jpeg(image, quality) for label, image in images.items()}
 
 
 def _while_there_is_room(made: Iterator[Example]) -> Iterator[Example]:

@@ -41,6 +41,12 @@ def make_plan(dataset: Dataset, options: Options, roles: Sequence[str] = ()) -> 
         raise OptionError(
             "--cvgl-gallery narrows retrieval, which this run does not score. Drop it."
         )
+    turns_the_truth = "unknown_heading" in own and dataset.has_panoramas and dataset.has_headings
+    if turns_the_truth and "localization" in plan.roles:
+        raise OptionError(
+            "The corruption unknown_heading would make this dataset's true headings wrong. Drop "
+            "it, and use the data argument heading=unknown, which turns the truth too."
+        )
     plan = with_gallery_of(plan, options.gallery)
     if dataset.published:
         _check_published_files(plan)

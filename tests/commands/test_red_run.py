@@ -83,7 +83,7 @@ def test_scored_image_is_what_the_model_was_given(tiny_root):
     assert scored_image(dataset, "0000005", "snow-2").tobytes() not in seen
     with pytest.raises(OptionError, match="several subsets"):
         scored_image(dataset, "0000005", "snow")
-    with pytest.raises(OptionError, match="Did you mean '0000005'"):
+    with pytest.raises(OptionError, match="Unknown query '000005'"):
         scored_image(dataset, "000005", "snow-2")
 
 

@@ -184,3 +184,16 @@ def test_end_to_end_metres_agree_with_degrees_on_the_real_labels(real_root):
         assert ours[query.id] == pytest.approx(haversine(*answer, *camera), abs=0.003)
         assert tile != query.tile or ours[query.id] < 0.6
     assert max(ours.values()) > 2_500_000  # from Chicago to Seattle
+
+
+@pytest.mark.parametrize("city", ["Chicago", "Seattle"])
+def test_corrected_labels_under_the_original_name_are_refused(real_root, tmp_path, city):
+    (tmp_path / city).symlink_to(real_root / city)
+    folder = shutil.copytree(real_root / "splits__corrected" / city, tmp_path / "splits" / city)
+    folder.chmod(0o755)
+    for path in folder.glob("*__corrected.txt"):
+        path.rename(str(path).replace("__corrected", ""))
+    with pytest.raises(
+        DataError, match=r"holds the corrected labels\. Move them to splits__corrected"
+    ):
+        open_dataset("vigor-same", tmp_path, cities=city)

@@ -11,7 +11,7 @@ from pytest_cvgl import ResourceError, evaluate, open_dataset
 from pytest_cvgl.evaluation import evaluation, gallery
 from pytest_cvgl.images import decode_image
 from pytest_cvgl.pipeline import pixels
-from pytest_cvgl.tasks import gallery
+from pytest_cvgl.tasks import gallery as ranking
 from support import adapters
 from support.adapters import BothRoles, Pixels
 from support.layouts import write_marked_manifest
@@ -29,7 +29,7 @@ def disk_full(*_, **__):
 @pytest.mark.parametrize(
     ("module", "name", "replacement", "message"),
     [
-        (gallery, "cosine", too_much, "Ranking 24 tiles ran out of memory. Give the job more*"),
+        (ranking, "cosine", too_much, "Ranking 24 tiles ran out of memory. Give the job more*"),
         (
             pixels,
             "through_jpeg",
@@ -54,14 +54,14 @@ def test_a_shortage_is_reported_once_with_its_cause(
 
 
 def test_python_gets_it_as_an_error_of_its_own_kind(tiny, monkeypatch):
-    monkeypatch.setattr(gallery, "cosine", too_much)
+    monkeypatch.setattr(ranking, "cosine", too_much)
     with pytest.raises(ResourceError):
         evaluate(Pixels(), tiny)
 
 
 def test_ranking_a_few_rows_at_a_time_changes_nothing(tiny, monkeypatch):
     whole = evaluate(Pixels(), tiny, "fog")
-    monkeypatch.setattr(gallery, "_SCORES_AT_ONCE", 5 * 24)
+    monkeypatch.setattr(ranking, "_SCORES_AT_ONCE", 5 * 24)
     np.testing.assert_equal(stored(evaluate(Pixels(), tiny, "fog")), stored(whole))
 
 

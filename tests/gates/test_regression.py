@@ -28,8 +28,12 @@ def test_a_drop_within_the_tolerance_passes_and_one_past_it_fails():
         "fog-3: recall@1 is 2.00 points worse than the baseline, past the tolerance of 1.00 points",
         "  70.00% in the baseline, 68.00% now",
         "  99.99% interval of the drop: 0.76 points to 3.24 points (2,000 queries)",
-        "  queries: 0 better, 40 worse (q1360, q1361, q1362 and 37 more)",
+        "  queries: 0 better, 40 worse",
         "  gate: each: drop(recall@1) <= 1%",
+        "  worst query: q1360 in fog-3, where the true tile ranks 7; in the baseline, the true "
+        "tile ranks 1",
+        "  To see it, call save_results(results, 'out') and run:",
+        "  cvgl show out fog-3 q1360 --data=cvusa=PATH",
     ]
 
 

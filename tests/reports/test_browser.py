@@ -26,7 +26,8 @@ LEGIBILITY = """() => {
   return [...document.body.querySelectorAll('*')].filter(e => hasText(e) && e.checkVisibility())
     .map(e => {
       const style = getComputedStyle(e), behind = [], matrix = e.getScreenCTM?.();
-      for (let at = e; at; at = at.parentElement) behind.unshift(getComputedStyle(at).backgroundColor);
+      for (let at = e; at; at = at.parentElement)
+        behind.unshift(getComputedStyle(at).backgroundColor);
       const [ink, paper] = [light([matrix ? style.fill : style.color]), light(['#fff', ...behind])];
       const scale = matrix ? Math.hypot(matrix.a, matrix.b) : 1;
       return [parseFloat(style.fontSize) * scale, Math.max(ink / paper, paper / ink)];

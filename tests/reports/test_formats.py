@@ -16,6 +16,8 @@ HOSTILE = "=1+1 <img src=x> *a* [b](c) | _d_ 50% & ``` @team"
 
 
 def written(folder, runs, gates=(), baseline=None, examples=()):
+    for name, run in runs.items():
+        run.provenance["model"] = name
     write_reports(
         folder, {name: judge(run, gates, baseline) for name, run in runs.items()}, examples
     )
@@ -25,7 +27,7 @@ def written(folder, runs, gates=(), baseline=None, examples=()):
 def test_the_verdict_comes_first_and_the_table_is_the_papers(tmp_path):
     files = written(tmp_path, {"mine": full_run(0.8, 0.6, fog=0.1)}, ["each: recall@1 >= 0.2"])
     assert files["summary.md"].startswith("## Failed: mine on cvusa")
-    assert "fog-5: recall@1 is 10.00%, but must be >= 20.00%" in files["summary.md"]
+    assert "fog-1: recall@1 is 10.00%, but must be >= 20.00%" in files["summary.md"]
     assert re.search("<h1>(.*)</h1>", files["report.html"])[1] == "Failed"
     assert files["report.html"].count('worse fails"') == 5
     (row,) = csv.DictReader(files["table.csv"].splitlines())
@@ -42,7 +44,6 @@ def test_names_stay_text_in_every_format(tmp_path):
     results = made_up(
         "localization", {"clean": np.ones(40), "fog-1": np.ones(40)}, [HOSTILE, "<b>"] * 20
     )
-    results.provenance["model"] = HOSTILE
     files = written(tmp_path, {HOSTILE: results}, ["clean in <b>: median_error < 0.5"])
     assert "<img src=x>" not in files["report.html"]
     assert "&lt;img src=x&gt;" in files["report.html"]

@@ -1,6 +1,5 @@
 """Retrieving a tile, and then localizing in it."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -80,10 +79,8 @@ def test_what_cannot_be_scored_end_to_end_is_refused(tmp_path, tiny):
 
 
 def test_the_manuals_two_models_in_one_adapter(pytester):
-    page = (Path(__file__).parents[2] / "docs/pose.md").read_text()
-    pytester.makepyfile(system=re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1])
     result = pytester.runpytest(
-        "--cvgl-model=system.py:System",
+        f"--cvgl-model={Path(__file__).parents[2]}/docs/two_models.py:System",
         "--cvgl-data=demo-vigor",
         "--cvgl-data-arg=shrink=4",
         "--cvgl-tasks=end_to_end",

@@ -209,3 +209,8 @@ def test_workers_shards_and_reports_agree_with_one_process(pytester, manifest, d
         text = (pytester.path / "out" / name).read_text().replace("\\", "")
         assert "median_heading_error" in text
     assert "Error against coverage" in (pytester.path / "out/report.html").read_text()
+
+
+def test_a_corruption_that_would_turn_the_truth_is_refused(dataset):
+    with pytest.raises(OptionError, match="true headings wrong"):
+        score(dataset, "unknown_heading-1")
