@@ -6,15 +6,29 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from simulated import SIZES, SUBSETS, difficulties, retrained, retriever, stopped_early
+from scipy.special import ndtri
+from simulated import (
+    SIZES,
+    SUBSETS,
+    difficulties,
+    results_of_hits,
+    retrained,
+    retriever,
+    stopped_early,
+)
 
 from pytest_cvgl import Results, on_earth, save_results
 from pytest_cvgl.gates.assembly import assemble_gates
 from pytest_cvgl.gates.verdicts import verdict_on
+from pytest_cvgl.results.drops import Drop
+from pytest_cvgl.results.intervals import interval
 from pytest_cvgl.subsets import CLEAN, Subset
+from pytest_cvgl.tasks.confidence import in_order_of
+from pytest_cvgl.tasks.metric import CONFIDENCE_SOURCES, recall
 from pytest_cvgl.tasks.outcomes import Truth, to_hundredths
 
 QUERIES = SIZES["CVUSA"]
@@ -77,6 +91,37 @@ def early_stopping(runs: int, matching: str = "") -> None:
         )
 
 
+def clusters(runs: int) -> None:
+    """University-1652's 701 buildings of 54 views, whose difficulty is mostly the building's."""
+    rng, metric, buildings = np.random.default_rng(2), recall(1), np.repeat(np.arange(701), 54)
+
+    def model(order: np.ndarray, is_told: bool) -> Results:
+        difficulty = 0.8 * rng.normal(size=701)[order] + 0.6 * rng.normal(size=len(order))
+        results = results_of_hits((difficulty < ndtri(0.8))[None])
+        results.truth = replace(results.truth, clusters=order if is_told else None)
+        return results
+
+    for is_told in (True, False):
+        covered = alarms = early = wrong = 0
+        for _ in range(runs):
+            order = rng.permutation(buildings)
+            before, after = model(order, is_told), model(order, is_told)
+            low, high = interval(after, "retrieval", metric, [CLEAN])
+            covered += low <= 0.8 <= high
+            alarms += Drop(before, after, "retrieval", metric, [CLEAN]).interval()[0] > 0
+            gates = assemble_gates(["clean: recall@1 >= 0.78"], after, before)
+            stopped = stopped_early(after, gates)
+            early += stopped.has_estimates
+            wrong += any(
+                verdict_on(g, "clean", stopped).passed != verdict_on(g, "clean", after).passed
+                for g in gates
+            )
+        print(
+            f"By {'building' if is_told else 'query'}, of {runs} runs: {covered} 95% intervals "
+            f"cover, {alarms} drops are confirmed at 2.5%, {early} stop early, {wrong} wrongly"
+        )
+
+
 def saved_results(_: int) -> None:
     """Their size, and the time to judge and report them against a baseline."""
     rng = np.random.default_rng(3)
@@ -85,12 +130,13 @@ def saved_results(_: int) -> None:
         missed = outcomes["rank"]
         outcomes["rank"] = missed * np.int64(QUERIES ** (rng.random(QUERIES) ** 1.5))
         outcomes["top"] = missed * rng.integers(1, QUERIES, QUERIES)
+        outcomes["confidence"] = in_order_of(rng.lognormal(-missed.astype(float)))
     places = [on_earth(*place) for place in rng.uniform((25, -124), (49, -67), (QUERIES, 2))]
     tiles, centres = rng.permutation(QUERIES), np.int64(1000 * np.array(places))
     cameras = centres[tiles] + rng.integers(-9000, 9000, centres.shape)
     labels = rng.integers(1 << 16, size=QUERIES)
     cvusa.truth = Truth(cvusa.truth.ids, labels, None, tiles, cameras, centres)
-    cvusa.sources["retrieval"] += ("error",)
+    cvusa.sources["retrieval"] += ("error", "precision", *CONFIDENCE_SOURCES)
 
     count = SIZES["VIGOR"]
     names = tuple(
@@ -101,7 +147,8 @@ def saved_results(_: int) -> None:
     )
     errors: dict[tuple[str, Subset], dict[str, np.ndarray]] = {
         ("localization", subset): {
-            "error": to_hundredths(np.int64(rng.lognormal(8.3, 1, (count, 1)).clip(0, 6e4)))
+            "error": to_hundredths(np.int64(rng.lognormal(8.3, 1, (count, 1)).clip(0, 6e4))),
+            "bearing": rng.integers(128, size=(count, 1)),
         }
         for subset in SUBSETS
     }
@@ -122,7 +169,7 @@ def saved_results(_: int) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (saved_results, early_stopping)}
+    parts = {part.__name__: part for part in (saved_results, early_stopping, clusters)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--runs", type=int, default=200, help="of each early stopping")

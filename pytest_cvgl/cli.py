@@ -44,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def check(options: argparse.Namespace) -> ExitCode:
-    """Judge saved results, as the plugin would have."""
+    """Judge saved results by their gates, as pytest did. This needs no model and no data."""
     passed = saved_results.check(options.results, options.gate, options.baseline)
     return ExitCode.OK if passed else ExitCode.FAILED
 
@@ -153,11 +153,16 @@ def _parser() -> argparse.ArgumentParser:
     _add_pixel_options(add)
 
     add = command("export", export)
-    add("--data", metavar="NAME[=PATH]", required=True, help="as --cvgl-data")
+    add(
+        "--data",
+        metavar="NAME[=PATH]",
+        required=True,
+        help="the dataset, such as cvusa=/data/CVUSA",
+    )
     _add_data_arguments(add)
     add("-o", "--output", type=Path, required=True, help="a new or empty folder")
     _add_pixel_options(add)
-    add("--dry-run", action="store_true", help="only estimate the size")
+    add("--dry-run", action="store_true", help="estimate the size, and write nothing")
 
     add = command("check", check)
     add("results", type=Path, help="a results.json, or its folder")
@@ -173,7 +178,12 @@ def _parser() -> argparse.ArgumentParser:
     add("results", type=Path, help="a results.json, or its folder")
     add("subset", help="such as fog-3; a corruption of your own is file.py:flare-3")
     add("query", help="its id, as a failure's message or cvgl queries gives it")
-    add("--data", metavar="NAME[=PATH]", required=True, help="the run's dataset, as --cvgl-data")
+    add(
+        "--data",
+        metavar="NAME[=PATH]",
+        required=True,
+        help="the dataset that the run was scored on",
+    )
     _add_data_arguments(add)
     add("-o", "--output", type=Path, help="a .jpg or .png file (default: SUBSET-QUERY.jpg)")
     _add_baseline(add)
@@ -193,17 +203,38 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_pixel_options(add: _Add) -> None:
-    add("--subsets", metavar="LIST", default="all", help="as --cvgl-subsets (default: the 80)")
-    add("--view", choices=VIEWS, default="ground", help="as --cvgl-view (default: ground)")
-    add("--seed", metavar="N", type=int, default=0, help="as --cvgl-seed (default: 0)")
+    add(
+        "--subsets",
+        metavar="LIST",
+        default="all",
+        help="the subsets, as in fog-3,noise or file.py:attr (default: all 80)",
+    )
+    add(
+        "--view",
+        choices=VIEWS,
+        default="ground",
+        help="which of a dataset's images to corrupt (default: ground)",
+    )
+    add("--seed", metavar="N", type=int, default=0, help="the seed of the corruptions (default: 0)")
 
 
 def _add_data_arguments(add: _Add) -> None:
-    add("--data-arg", metavar="KEY=VALUE", action="append", default=[], help="as --cvgl-data-arg")
+    add(
+        "--data-arg",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="an argument for the dataset, such as fov=90; it can be repeated",
+    )
 
 
 def _add_judging_options(add: _Add) -> None:
-    add("--gate", action="append", default=[], help="repeatable (default: the run's own gates)")
+    add(
+        "--gate",
+        action="append",
+        default=[],
+        help="a gate to judge by, in place of the run's own; it can be repeated",
+    )
     _add_baseline(add)
 
 

@@ -35,26 +35,52 @@ class Option(NamedTuple):
 OPTIONS = {
     option.name: option
     for option in (
-        Option("data", "NAME[=PATH]", "the dataset, such as demo or cvusa=/data/CVUSA"),
-        Option("model_arg", "KEY=VALUE", "an argument for the adapter's constructor", True),
-        Option("data_arg", "KEY=VALUE", "an argument for the dataset, as in cities=Chicago", True),
-        Option("subsets", "LIST", "such as fog-3,noise, mixed or file.py:attr (default: the 80)"),
-        Option("tasks", "LIST", "retrieval, localization or end_to_end (default: the first two)"),
-        Option("view", "VIEW", "the images to corrupt: ground, aerial or both (default: ground)"),
+        Option("data", "NAME[=PATH]", "score on this dataset, such as demo or cvusa=/data/CVUSA"),
+        Option("model_arg", "KEY=VALUE", "pass an argument to the adapter's constructor", True),
+        Option(
+            "data_arg", "KEY=VALUE", "pass an argument to the dataset, as in cities=Chicago", True
+        ),
+        Option(
+            "subsets",
+            "LIST",
+            "score these subsets, as in fog-3,noise or mixed or file.py:attr (default: all 80)",
+        ),
+        Option(
+            "tasks",
+            "LIST",
+            "score any of retrieval, localization and end_to_end (default: the first two)",
+        ),
+        Option("view", "VIEW", "corrupt these images: ground, aerial or both (default: ground)"),
         Option("queries", "N", "score a seeded sample of N queries against the whole gallery"),
-        Option("gallery", "N", "for a quick check, keep only N tiles, with the queries' own"),
-        Option("seed", "N", "the seed of the sample and of the corruptions (default: 0)"),
-        Option("device", "DEVICE", "the torch device (default: cuda where there is one)"),
-        Option("batch_size", "N", "images in each call of the model (default: 32)"),
-        Option("loaders", "N", "processes that load images; 0 uses none (default: one a core)"),
-        Option("gate", "GATE", "a limit to meet, such as 'clean: recall@1 >= 0.9'", True),
-        Option("report", "DIR", "the folder to write results.json and the reports to"),
-        Option("label", "TEXT", "the run's name in reports; runs that share one are averaged"),
+        Option(
+            "gallery",
+            "N",
+            "keep only N tiles, including the queries' true tiles, for a quick check",
+        ),
+        Option("seed", "N", "seed the sample and the corruptions with N (default: 0)"),
+        Option(
+            "device",
+            "DEVICE",
+            "run the model on this torch device (default: cuda if there is a GPU)",
+        ),
+        Option("batch_size", "N", "give the model N images in each call (default: 32)"),
+        Option(
+            "loaders",
+            "N",
+            "load images in N processes, or in the main one if N is 0 (default: one for each core)",
+        ),
+        Option(
+            "gate", "GATE", "fail unless this limit is met, as in 'clean: recall@1 >= 0.9'", True
+        ),
+        Option("report", "DIR", "write results.json and the reports to this folder"),
+        Option(
+            "label", "TEXT", "name the run in reports, which average the runs that share a name"
+        ),
         Option("no_pictures", SWITCH, "leave the dataset's images out of report.html"),
-        Option("baseline", "FILE", "an earlier results.json that this run must not fall behind"),
+        Option("baseline", "FILE", "fail if the model is worse than in this earlier results.json"),
         Option("early_stop", SWITCH, "stop scoring a subset once its gates are decided"),
         Option("resume", SWITCH, "reuse the work that an identical earlier run finished"),
-        Option("shard", "I/N", "score the I-th of N parts, for cvgl merge"),
+        Option("shard", "I/N", "score only part I of N, and join the parts later with cvgl merge"),
     )
 }
 
@@ -114,7 +140,10 @@ class Options:
         if self.view not in VIEWS:
             raise unknown_name("view", self.view, VIEWS)
         if self.early_stop and self.shard:
-            raise OptionError("A shard cannot know when a mean is decided. Drop --cvgl-early-stop.")
+            raise OptionError(
+                "A shard has only some of the subsets, so it cannot know when a mean is decided. "
+                "Drop --cvgl-early-stop."
+            )
         if self.shard and not self.report:
             raise OptionError("A shard's results must be saved for cvgl merge. Add --cvgl-report.")
 

@@ -44,7 +44,10 @@ def has_mark(path: Path, mark: bytes) -> bool:
 
 def refuse_to_replace(*paths: Path) -> None:
     for path in filter(Path.exists, paths):
-        raise OptionError(f"{path} exists, and is not ours to replace. Name another output.")
+        raise OptionError(
+            f"{path} exists, and is not ours to replace, because pytest-cvgl did not write it. "
+            "Name another output."
+        )
 
 
 def digest(*parts: object) -> str:

@@ -76,7 +76,7 @@ def test_the_small_training_run_and_an_export(pytester, tiny_root):
 
 
 def follow(guide, pytester, *options):
-    """Do what a guide says, in order, and return its commands' exit codes and its Python's names."""
+    """Do what a guide says. Return the exit codes of its commands, and the names of its Python."""
     page, codes, names = (PROJECT / "docs/guides" / guide).read_text(), [], {}
     for text, language, block in re.findall(r"(?s)(.*?)```(\w*)\n(.*?)```", page):
         if file := re.search(r"(?:as|in)\s`([\w.]+\.(?:py|toml))`[^`]*$", text):
@@ -109,7 +109,7 @@ def test_the_guide_to_a_pose_model(pytester):
 
 
 def test_the_guide_to_a_paper(pytester):
-    codes, names = follow("paper.md", pytester, "--cvgl-queries=12", "--cvgl-no-pictures")
+    codes, names = follow("paper.md", pytester, "--cvgl-data-arg=size=16", "--cvgl-no-pictures")
     assert codes == [0, 0, 0, 0]
     assert "deviation of recall@1" in Path("comparison/table.csv").read_text()
     assert 0 <= names["summary"]["mixed/recall@1"] <= 1

@@ -48,7 +48,10 @@ def export(dataset: Dataset, folder: Path, options: Options, dry_run: bool) -> N
         raise OptionError("An export is made from clean images. Drop corrupted=.")
     plan = make_plan(dataset, options)
     if MIXED in plan.subsets and plan.subsets != (CLEAN, MIXED):
-        raise OptionError("mixed is a -C-ALL set, with a folder of its own. Export it alone.")
+        raise OptionError(
+            "The subset mixed has another layout, with one file for each query. Export it alone, "
+            "to a folder of its own."
+        )
     if "ground" not in plan.corrupted_views and not read_manifest(folder):
         _check_is_free(folder)
     jobs = [_Job(plan, view, folder_of(folder, view)) for view in plan.corrupted_views]
@@ -229,7 +232,9 @@ def _announce(root: Path, jobs: list[_Job], samples: list[list[list[tuple[Path, 
     shown, room = (tqdm.format_sizeof(value, "B") for value in (size, free))
     print(f"{count:,} images to write to {folder}: about {shown}, with {room} free.", flush=True)
     if size > free:
-        raise DataError("They would not fit. Free some room, or narrow --subsets.")
+        raise DataError(
+            "These images would not fit on the disk. Free some room, or narrow --subsets."
+        )
 
 
 @contextmanager

@@ -50,7 +50,7 @@ def check(path: Path, gates: Sequence[str], baseline: Path | None) -> bool:
         print(message, end="\n\n")
     print("\n".join(summary(judgement)))
     if gates and any(map(results.record.get, ("given_gates", "baseline", "failed_tests"))):
-        print("--gate replaces the run's own gates, baseline and tests: they were not judged.")
+        print("--gate replaces the run's own gates, baseline and tests, so those were not judged.")
     if judgement.failed_elsewhere and not judgement.failure_messages:
         print("The run or one of its shards failed, though these results pass. See its output.")
     return judgement.passed
@@ -74,7 +74,10 @@ def merge(shards: Sequence[Path], output: Path) -> None:
     if output.name == RESULTS:
         kept = merged.record.get("baseline")
         discard_earlier(output.parent, results_file(kept) if kept else None)
-    print(f"Merged {len(shards)} shards into {output}. Next: cvgl check, and cvgl report.")
+    print(
+        f"Merged {len(shards)} shards into {output}. You can now run cvgl check and cvgl report on "
+        "it."
+    )
 
 
 def with_baseline(path: Path, baseline: Path | None) -> Results:
@@ -95,7 +98,7 @@ def queries(results: Results, words: str | None, output: Path | None) -> None:
     results.require_planned(subsets)
     scored = [subset for subset in subsets if results.count(subset)]
     if not scored:
-        raise DataError("These results have no outcomes. cvgl check says why.")
+        raise DataError("These results have no outcomes. Run cvgl check on them to see why.")
     first_rows = (next(rows_of(results, results.baseline, [subset])) for subset in scored)
     header = list(dict.fromkeys(name for row in first_rows for name in row))
     rows = (

@@ -52,14 +52,17 @@ class _CommonArguments:
 
     def __post_init__(self) -> None:
         if self.fov is not None and not 0 < self.fov <= 360:
-            raise OptionError(f"fov={self.fov:g} is no field of view. Give degrees, up to 360.")
+            raise OptionError(f"fov={self.fov:g} is not a field of view. Give degrees, up to 360.")
         if self.fov and self.heading == "known":
             raise OptionError(
                 "fov= crops a panorama after a random turn, so its heading is unknown. Drop "
                 "heading=known, or use the corruption limited_fov, which keeps the heading."
             )
         if self.frost and self.corrupted:
-            raise OptionError("corrupted= has its own frost, so frost= would be unused. Drop one.")
+            raise OptionError(
+                "The images of corrupted= have their frost already, so frost= would be unused. "
+                "Drop one of the two."
+            )
         if self.bit_depth not in (None, *range(1, 33)):
             raise OptionError(
                 f"bit_depth={self.bit_depth} is not from 1 to 32. Give the number of bits in use, "

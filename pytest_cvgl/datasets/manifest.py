@@ -76,7 +76,8 @@ class _Row:
         grouped = re.fullmatch(r"[1-9]\d?([,.])\d{3}", text)
         if column in ("x", "y") and grouped and (grouped[1] == ".") == decimal_commas:
             raise self.error(
-                f"{column} is {text}, which could mean thousands. Leave them unmarked."
+                f"{column} is {text}, which could mean thousands. Write it with no separator for "
+                "thousands, or with another number of decimals."
             )
         try:
             value = float(text.replace(",", ".").replace("−", "-").removesuffix("°"))
@@ -105,7 +106,10 @@ def read(path: Path, split: str) -> Dataset:
         tile = _tile(row)
         first = gallery.setdefault(tile.id, tile)
         if first._replace(path=tile.path) != tile:
-            raise row.error(f"{tile.id} has another scale, centre or place on an earlier line.")
+            raise row.error(
+                f"{tile.id} has another scale, centre or place on an earlier line. Give a tile the "
+                "same values on every line."
+            )
     queries = _told_apart([_query(row) for row in rows if not row.is_distractor])
     queries = _with_their_places(queries, gallery)
     _check_groups(path, queries)
@@ -220,7 +224,9 @@ def _rows(path: Path) -> Iterator[_Row]:
                 row.cells.update(zip(header, cells, strict=False))
                 yield row
     except csv.Error as error:
-        raise DataError(f"{path}, line {row.line + 1}: {error}. Check quotes.") from None
+        raise DataError(
+            f"{path}, line {row.line + 1}: {error}. Check quotes, since one may be unclosed."
+        ) from None
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:

@@ -78,7 +78,7 @@ class PublishedSet:
         """Before any scoring, look for every file and compare a few with the clean images."""
         if self.is_mixed and any(subset != MIXED for subset, _ in wanted):
             raise DataError(
-                f"{self.root} is a -C-ALL set, with one corrupted image for each query. "
+                f"{self.root} is a -C-ALL set, which has only one corrupted image for each query. "
                 "Score it with --cvgl-subsets=mixed."
             )
         finder, missing = FileFinder(), []
@@ -173,7 +173,7 @@ def _exported(
     if others := manifest.other_sources(sizes, generated_as):
         raise DataError(
             f"{root} was not exported from these images: {abbreviate(others, 2)}. It is of "
-            f"{manifest.dataset}; give that data, or export this."
+            f"{manifest.dataset}. Score it with that data, or export this data anew."
         )
     names = {key: image["file"] for key, image in manifest.images.items()}
     return PublishedSet(root, manifest.is_mixed, names, manifest)

@@ -17,7 +17,9 @@ def parse_shard(text: str, subsets: Sequence[Subset]) -> tuple[int, int]:
     if not (parts and 1 <= int(parts[1]) <= int(parts[2])):
         raise OptionError(f"--cvgl-shard takes I/N, with I from 1 to N, not {text!r}.")
     if int(parts[2]) > len(subsets) - 1:
-        raise OptionError(f"This run has {len(subsets) - 1} corrupted subsets. Use no more shards.")
+        raise OptionError(
+            f"This run has {len(subsets) - 1} corrupted subsets. Use no more shards than that."
+        )
     return int(parts[1]), int(parts[2])
 
 

@@ -157,7 +157,7 @@ def _assert(
 
 def _exact(limit: float) -> Fraction:
     if isinstance(limit, str):
-        raise OptionError(f"In Python a limit is a number, not {limit!r}: 0.25 for 25%.")
+        raise OptionError(f"In Python a limit is a number, not {limit!r}. Write 0.25 for 25%.")
     if not math.isfinite(limit):
         raise OptionError(f"A limit of {limit} could never fail or never pass.")
     return Fraction(str(limit))
@@ -188,5 +188,8 @@ def _results_and_scope(scored: Score | Results, subsets: Selection) -> tuple[Res
     if not isinstance(scored, Score):
         raise OptionError(f"Expected cvgl_score or cvgl_results, not {type(scored).__name__}.")
     if subsets is not None:
-        raise OptionError("A score is one subset's. Use subsets= with cvgl_results.")
+        raise OptionError(
+            "A score belongs to one subset, so it takes no subsets=. Use subsets= with "
+            "cvgl_results."
+        )
     return scored.results, str(scored.subset)

@@ -128,7 +128,10 @@ def _parse_limit(text: str, metric: Metric, is_drop: bool) -> tuple[Fraction, bo
         raise OptionError(f"The limit {text!r} is not one number. Write it like {example}.")
     symbol, may_be_proportional = parts["unit"], metric.is_error and is_drop
     if may_be_proportional and not symbol:
-        raise OptionError(f"Give the unit: 5% of the baseline's error, or 0.5{own}.")
+        raise OptionError(
+            f"Give the unit: write 5% for a share of the baseline's error, or 0.5{own} for a fixed "
+            "amount."
+        )
     proportional = may_be_proportional and symbol == SHARE.symbol
     if symbol not in ("", own) and not proportional:
         is_in = f"in {metric.unit.name}" if metric.is_error else f"not in {_UNITS[symbol].name}"
@@ -144,7 +147,10 @@ def checked(gate: Gate, results: Results) -> Gate:
     if gate.group is not None:
         results.members(gate.group)
     if gate.baseline and metric.is_rce:
-        raise OptionError("Compare a share or an error with the baseline, as in drop(recall@1).")
+        raise OptionError(
+            "An RCE cannot be compared with the baseline. Compare a share or an error, as in "
+            "drop(recall@1)."
+        )
     if gate.baseline:
         _check_comparable(gate, gate.baseline, results)
     name = f"drop({metric})" if gate.baseline else str(metric)
@@ -167,7 +173,10 @@ def checked(gate: Gate, results: Results) -> Gate:
             f"{name} {gate.op} {float(limit):g} could never {outcome}. Move the limit."
         )
     if metric.source.endswith("rank") and metric.cutoff(results.one_percent) >= gallery_size:
-        raise OptionError(f"{metric.base} is always 100% among {gallery_size} tiles. Lower K.")
+        raise OptionError(
+            f"{metric.base} is always 100% among {gallery_size} tiles. Gate the recall at a lower "
+            "K."
+        )
     return gate
 
 

@@ -74,7 +74,10 @@ def _early_decision(gate: Gate, case: str, results: Results) -> bool | None:
         return None
     decision = decide(gate, case, results) if gate.risk else None
     if decision is None:
-        raise NotMeasuredError("Scoring stopped early, before this was decided. Score it in full.")
+        raise NotMeasuredError(
+            "Scoring stopped early, before this gate was decided. Run again without "
+            "--cvgl-early-stop."
+        )
     return decision
 
 

@@ -62,7 +62,8 @@ def to_eight_bits(samples: Samples, decoding: Decoding, origin: Path) -> Image:
         return values
     if not np.isfinite(values).all() or values.min() < 0:
         raise DataError(
-            f"{origin} holds negative, infinite or NaN values, which are no brightness. If they "
+            f"{origin} holds negative, infinite or NaN values, which cannot be a brightness. If "
+            "they "
             "mark missing data, replace them with 0."
         )
     depth = decoding.bit_depth or _evident_depth(samples, decoding, origin)

@@ -77,7 +77,8 @@ def refuse_lost_settings(config: pytest.Config) -> None:
     for key in config.inicfg if keys is None else keys:
         if key == "cvgl_model":
             raise OptionError(
-                "cvgl_model is no ini key, so that a plain pytest never starts scoring. "
+                "cvgl_model is not an ini key. It is left out so that a plain pytest never starts "
+                "scoring. "
                 "Use --cvgl-model."
             )
         if key.lower().replace("-", "_").startswith("cvgl_") and key not in known:

@@ -168,10 +168,14 @@ def verdict_lines(judgement: Judgement, numbered: bool = False) -> Iterator[tupl
     for comparison in judgement.blind_spots:
         yield "", _blind_spot(comparison)
     if shard := judgement.results.provenance.get("shard"):
-        yield "", f"Shard {shard[0]} of {shard[1]}: it neither passes nor fails gates on means."
+        yield (
+            "",
+            f"Shard {shard[0]} of {shard[1]} has only some subsets, so it does not judge gates on "
+            "means.",
+        )
         yield "", "Join the shards with cvgl merge, then judge them with cvgl check."
     elif not judgement.complete:
-        yield "", "Incomplete: not every subset was scored and every gate evaluated."
+        yield "", "Incomplete: some subsets were not scored, or some gates were not evaluated."
 
 
 def _blind_spot(comparison: Comparison) -> str:
@@ -179,10 +183,11 @@ def _blind_spot(comparison: Comparison) -> str:
     reach = "has too few queries to confirm any drop"
     if math.isfinite(visible):
         reach = f"needs a drop of {metric.show_drop(visible)} to confirm it reliably"
+    largest = metric.show_drop(comparison.tolerance + comparison.margin)
     return (
         f"With {comparison.count:,} queries, a drop in {metric} as small as the tolerance can go "
-        f"unseen. The noisiest comparison {reach}. Confirmed or not, it fails if it measures a "
-        f"drop above {metric.show_drop(comparison.tolerance + comparison.margin)}."
+        f"unseen, because it looks like chance. The noisiest comparison {reach}. Even without that "
+        f"proof, the comparison fails if it measures a drop above {largest}."
     )
 
 

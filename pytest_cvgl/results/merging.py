@@ -18,9 +18,13 @@ def merge_shards(shards: Mapping[str, Results]) -> Results:
     names: dict[int, str] = {}
     for name, shard in shards.items():
         if "shard" not in shard.provenance:
-            raise DataError(f"{name} is no shard. Merge the results of runs with --cvgl-shard.")
+            raise DataError(
+                f"{name} is not a shard. Merge only the results of runs with --cvgl-shard."
+            )
         if shard.record.get("faults"):
-            raise DataError(f"{name} is of a broken model: {shard.record['faults'][0]}")
+            raise DataError(
+                f"{name} holds the results of a broken model: {shard.record['faults'][0]}"
+            )
         number, _ = shard.provenance["shard"]
         if number in names:
             raise DataError(f"{names[number]} and {name} are both shard {number}. Leave one out.")

@@ -81,7 +81,10 @@ class Metric:
 
     def rce(self) -> "Metric":
         if self.is_error:
-            raise OptionError(f"RCE is a share's relative drop, and {self} is in {self.unit.name}.")
+            raise OptionError(
+                f"RCE is the relative drop in a share, but {self} is in {self.unit.name}. Use a "
+                "share, such as within@5m."
+            )
         return replace(self, is_rce=True)
 
     def plain(self) -> "Metric":
@@ -161,7 +164,9 @@ def error_statistic(statistic: str, source: str = "error") -> Metric:
         return Metric(name, source, unit, "mean")
     percent = 50 if statistic == "median" else Fraction(statistic.removeprefix("p"))
     if not 0 < percent < 100:
-        raise OptionError(f"{name} is no percentile. Give one between 0 and 100, as in p99_error.")
+        raise OptionError(
+            f"{name} does not name a percentile. Give one between 0 and 100, as in p99_error."
+        )
     return Metric(name, source, unit, "quantile", float(percent / 100))
 
 

@@ -116,7 +116,7 @@ def test_merged_shards_are_the_whole_run(cvgl, report, capsys):
         result = cvgl(SUBSETS, *GATES, f"--cvgl-shard={number}/3", f"--cvgl-report=s{number}")
         assert result.ret == 0
         result.stdout.fnmatch_lines(
-            ["NOT EVALUATED  fog: rce*", "Shard * neither passes nor fails*"]
+            ["NOT EVALUATED  fog: rce*", "Shard * does not judge gates on means*"]
         )
     assert report("s1")["passed"] is False
     assert main(["merge", "s3", "s1", "s2", "-o", "out"]) == 0

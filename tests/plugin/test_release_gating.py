@@ -45,7 +45,7 @@ def test_a_damaged_model_fails_against_its_baseline(cvgl, pytester, report, eith
     assert len(verdicts) == 3 + 1  # the gates, and the test
     assert set(verdicts) <= set(result.outlines)
     assert main(["check", "out", "--gate", "clean: recall@1 >= 90%"]) == 0
-    assert "they were not judged" in capsys.readouterr().out
+    assert "those were not judged" in capsys.readouterr().out
     assert main(["check", "base", "--baseline", "out"]) == 0
     shutil.copy("out/results.json", "base")
     assert main(["check", "out"]) == 4

@@ -137,7 +137,7 @@ def test_a_faulty_pose_is_refused(dataset, options, message):
         ("clean: mean_heading_error <= 180", "could never fail"),
         ("clean: heading_within@180deg > 0.5", "between 0 and 180"),
         ("clean: heading_within@5m > 0.5", "heading_within@5deg"),
-        ("clean: p100_error < 5", "no percentile"),
+        ("clean: p100_error < 5", "not name a percentile"),
         ("each: rce(mean_heading_error) < 0.5", "is in degrees"),
         ("each: silent_failures >= 5%", "lower silent_failures is better"),
     ],
