@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,10 +17,18 @@ def kernel(function: Function) -> Function:
     if they count up from zero over slices or use unsigned indices: Numba must otherwise allow
     for negative ones.
     """
-    compiled = partial(numba.njit, function, nogil=True, error_model="numpy")
+    compiled = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     try:
         return cast(Function, compiled(cache=True))
     except RuntimeError:
         # Numba found no folder that it can write to, so each process compiles for itself. A
         # shared temporary folder would let another user plant machine code.
         return cast(Function, compiled(cache=False))
+
+
+def helper(function: Function) -> Function:
+    """Make a function that only kernels call. With no wrapper for Python, it compiles sooner."""
+    return cast(
+        Function,
+        register_jitable(forceinline=True, error_model="numpy", no_cfunc_wrapper=True)(function),
+    )

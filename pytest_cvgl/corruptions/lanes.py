@@ -7,7 +7,7 @@ Numba vectorizes only an innermost loop, so a filter's running sum would go to m
 each of its taps. Lanes stay in registers. They are LLVM's portable vectors, so every processor
 gives the same result.
 
-Lanes take `+`, `-`, `*`, `<`, `>`, `==`, `min` and `max`, and unsigned lanes also `&` and `>>`. The
+Lanes take `+`, `-`, `*`, `<`, `>`, `==`, `min` and `max`, and integer lanes also `&` and `>>`. The
 right operand is lanes of the same kind, or a number, which is converted to their type. Integers
 wrap around. Except for `reader`, the functions here can be called only from a kernel.
 See https://numba.readthedocs.io/en/stable/extending/low-level.html.
@@ -31,20 +31,20 @@ LANES = 64  # As `float32`, these fill half of AVX2's registers.
 _INDEX = ir.IntType(32)
 
 
-class _Lanes(types.Type):
+class Lanes(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(f"Lanes({dtype}, {count})")
 
 
-@register_model(_Lanes)
+@register_model(Lanes)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-def _in_kernels(define: Callable[..., Any]) -> Any:
+def in_kernels(define: Callable[..., Any]) -> Any:
     """`define` takes the arguments' types, and returns a signature and a code generator."""
     return intrinsic(prefer_literal=True)(define)
 
@@ -55,70 +55,68 @@ def reader(dtype: type[np.number], count: int) -> Any:
     The array must hold all of those values. As with any index in a kernel, only
     `NUMBA_BOUNDSCHECK=1` checks that it does.
     """
-    wanted = _Lanes(from_dtype(np.dtype(dtype)), count)
+    wanted = Lanes(from_dtype(np.dtype(dtype)), count)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         array = signature.args[0]
-        stored = _Lanes(array.dtype, count)
+        stored = Lanes(array.dtype, count)
         start, size = _locate(context, builder, array, stored, *values)
         if context.enable_boundscheck:
             for index in (values[1], builder.add(values[1], size.type(count - 1))):
                 cgutils.do_boundscheck(context, builder, index, size)
         return _converted(context, builder, builder.load(start, align=1), stored, wanted)
 
-    return _in_kernels(lambda _, array, at: (wanted(array, types.intp), generate))
+    return in_kernels(lambda _, array, at: (wanted(array, types.intp), generate))
 
 
 floats = reader(np.float32, LANES)
 
 
-@_in_kernels
+@in_kernels
 def filled(_: Any, number: Any, count: Any) -> Any:
     """Lanes that all hold the same number."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _operands(context, builder, signature.return_type, [number], values[:1])[0]
+        return as_lanes(context, builder, signature.return_type, [number], values[:1])[0]
 
-    return _Lanes(number, count.literal_value)(number, count), generate
+    return Lanes(number, count.literal_value)(number, count), generate
 
 
-@_in_kernels
+@in_kernels
 def converted(_: Any, lanes: Any, dtype: Any) -> Any:
     """The lanes as another type, converted as `store` would convert them."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _converted(context, builder, values[0], lanes, signature.return_type)
 
-    return _Lanes(dtype.dtype, lanes.count)(lanes, dtype), generate
+    return Lanes(dtype.dtype, lanes.count)(lanes, dtype), generate
 
 
-@_in_kernels
+@in_kernels
 def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
     """Write to `array.flat[at:]`, but not past its end. Bytes are clipped and rounded down."""
-    stored = _Lanes(array.dtype, lanes.count)
+    stored = Lanes(array.dtype, lanes.count)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         start, size = _locate(context, builder, array, stored, *values[:2])
         value = _converted(context, builder, values[2], lanes, stored)
         room = builder.sub(size, values[1])
         fits = builder.icmp_signed(">=", room, room.type(lanes.count))
-        with builder.if_else(fits, likely=True) as (whole, cut_short):
-            with whole:
-                builder.store(value, start, align=1)
-            with cut_short:
-                spare = cgutils.alloca_once_value(builder, value)
-                count = _extreme(">", builder, room, room.type(0), types.intp)
-                cgutils.raw_memcpy(builder, start, spare, count, array.dtype.bitwidth // 8)
+        spare = cgutils.alloca_once(builder, value.type)
+        builder.store(value, builder.select(fits, start, spare), align=1)
+        with cgutils.if_unlikely(builder, builder.not_(fits)):
+            count = _extreme(">", builder, room, room.type(0), types.intp)
+            cgutils.raw_memcpy(builder, start, spare, count, array.dtype.bitwidth // 8)
 
     return types.none(array, types.intp, lanes), generate
 
 
-@_in_kernels
+@in_kernels
 def multiply_add(_: Any, lanes: Any, factor: Any, addend: Any) -> Any:
     """Return `lanes * factor + addend`, rounded once. IEEE 754 defines that result exactly."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        operands = _operands(context, builder, lanes, signature.args, values)
+        operands = as_lanes(context, builder, lanes, signature.args, values)
         function_type = ir.FunctionType(operands[0].type, [operands[0].type] * 3)
         name = f"llvm.fma.v{lanes.count}f{lanes.dtype.bitwidth}"
         function = cgutils.get_or_insert_function(builder.module, function_type, name)
@@ -127,23 +125,23 @@ def multiply_add(_: Any, lanes: Any, factor: Any, addend: Any) -> Any:
     return lanes(lanes, factor, addend), generate
 
 
-@_in_kernels
+@in_kernels
 def where(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """Choose lane by lane, as `np.where` does. Two numbers give lanes of `int16`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        choices = _operands(context, builder, signature.return_type, signature.args[1:], values[1:])
+        choices = as_lanes(context, builder, signature.return_type, signature.args[1:], values[1:])
         return builder.select(values[0], *choices)
 
-    kinds = (if_true, if_false, _Lanes(types.int16, condition.count))
-    lanes = next(kind for kind in kinds if isinstance(kind, _Lanes))
+    kinds = (if_true, if_false, Lanes(types.int16, condition.count))
+    lanes = next(kind for kind in kinds if isinstance(kind, Lanes))
     return lanes(condition, if_true, if_false), generate
 
 
-@_in_kernels
+@in_kernels
 def looked_up(_: Any, table: Any, indices: Any) -> Any:
     """Return `table.flat[index]` for each lane of unsigned indices."""
-    lanes = _Lanes(table.dtype, indices.count)
+    lanes = Lanes(table.dtype, indices.count)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         entries = context.make_array(table)(context, builder, values[0]).data
@@ -156,7 +154,7 @@ def looked_up(_: Any, table: Any, indices: Any) -> Any:
     return lanes(table, indices), generate
 
 
-def _locate(context: Any, builder: Any, kind: Any, lanes: _Lanes, array: Any, at: Any) -> Any:
+def _locate(context: Any, builder: Any, kind: Any, lanes: Lanes, array: Any, at: Any) -> Any:
     """A pointer to the lanes at an index, and the array's size."""
     if kind.layout != "C":
         raise TypeError("Lanes need a contiguous array.")
@@ -165,14 +163,14 @@ def _locate(context: Any, builder: Any, kind: Any, lanes: _Lanes, array: Any, at
     return builder.bitcast(builder.gep(array.data, [at]), pointer), array.nitems
 
 
-def _converted(context: Any, builder: Any, value: Any, source: _Lanes, target: _Lanes) -> Any:
+def _converted(context: Any, builder: Any, value: Any, source: Lanes, target: Lanes) -> Any:
     wanted, old, new = context.get_value_type(target), source.dtype, target.dtype
     if old == new:
         return value
     if new == types.float32:
         return builder.sitofp(value, wanted) if old.signed else builder.uitofp(value, wanted)
     if old == types.float32:
-        whole = _Lanes(types.int32, source.count)
+        whole = Lanes(types.int32, source.count)
         value = builder.fptosi(value, context.get_value_type(whole))
         return _converted(context, builder, value, whole, target)
     if new.bitwidth > old.bitwidth:
@@ -182,7 +180,7 @@ def _converted(context: Any, builder: Any, value: Any, source: _Lanes, target: _
     return builder.trunc(value, wanted)
 
 
-def _operands(context: Any, builder: Any, lanes: _Lanes, kinds: Any, values: Any) -> list[Any]:
+def as_lanes(context: Any, builder: Any, lanes: Lanes, kinds: Any, values: Any) -> list[Any]:
     """The values as lanes of one kind. A number fills every lane."""
 
     def spread(value: Any, kind: Any) -> Any:
@@ -195,6 +193,8 @@ def _operands(context: Any, builder: Any, lanes: _Lanes, kinds: Any, values: Any
 
 
 def _arithmetic(name: str, builder: Any, left: Any, right: Any, dtype: Any) -> Any:
+    if name == "shr":
+        name = "ashr" if dtype.signed else "lshr"
     return getattr(builder, f"f{name}" if dtype == types.float32 else name)(left, right)
 
 
@@ -212,18 +212,18 @@ def _define(function: Any, build: Callable[..., Any], name: str) -> None:
     """Teach Numba what a function of two operands means when the left one is lanes."""
 
     def result_type(left: Any, right: Any) -> Any:
-        if isinstance(left, _Lanes) and (right == left or isinstance(right, types.Number)):
-            return _Lanes(types.boolean, left.count) if build is _compare else left
+        if isinstance(left, Lanes) and (right == left or isinstance(right, types.Number)):
+            return Lanes(types.boolean, left.count) if build is _compare else left
         return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = signature.args[0]
-        operands = _operands(context, builder, lanes, signature.args, values)
+        operands = as_lanes(context, builder, lanes, signature.args, values)
         return build(name, builder, *operands, lanes.dtype)
 
     type_callable(function)(lambda _: result_type)
-    for right in (_Lanes, types.Number):
-        lower_builtin(function, _Lanes, right)(generate)
+    for right in (Lanes, types.Number):
+        lower_builtin(function, Lanes, right)(generate)
 
 
 _define(operator.add, _arithmetic, "add")
@@ -231,7 +231,7 @@ _define(operator.iadd, _arithmetic, "add")
 _define(operator.sub, _arithmetic, "sub")
 _define(operator.mul, _arithmetic, "mul")
 _define(operator.and_, _arithmetic, "and_")
-_define(operator.rshift, _arithmetic, "lshr")
+_define(operator.rshift, _arithmetic, "shr")
 _define(operator.lt, _compare, "<")
 _define(operator.gt, _compare, ">")
 _define(operator.eq, _compare, "==")

@@ -1,0 +1,147 @@
+"""Operations that move values between lanes, and the 16-bit products that are built on them."""
+
+# Numba's and llvmlite's interfaces for extensions have no types.
+# mypy: disable-error-code="import-untyped, no-untyped-call, attr-defined, name-defined, misc"
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from pytest_cvgl.corruptions.lanes import Lanes, as_lanes, in_kernels
+from pytest_cvgl.images import Array
+
+
+@in_kernels
+def dealt(_: Any, lanes: Any, hands: Any) -> Any:
+    """Deal the lanes out in turn. With three hands, RGB pixels become reds, greens and blues."""
+    count = hands.literal_value
+    result = types.UniTuple(Lanes(lanes.dtype, lanes.count // count), count)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        orders = np.arange(lanes.count).reshape(-1, count).T
+        return context.make_tuple(builder, result, [_pick(builder, values[:1], o) for o in orders])
+
+    return result(lanes, hands), generate
+
+
+@in_kernels
+def interleaved(_: Any, hands: Any) -> Any:
+    """Undo `dealt`."""
+    result = Lanes(hands.dtype.dtype, hands.dtype.count * hands.count)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        order = np.arange(result.count).reshape(hands.count, -1).T
+        return _pick(builder, cgutils.unpack_tuple(builder, values[0]), order)
+
+    return result(hands), generate
+
+
+@in_kernels
+def transposed(_: Any, rows: Any) -> Any:
+    """Transpose each 8×8 block in a tuple of eight rows."""
+    orders = _zip_order(rows.dtype.count)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        lines = cgutils.unpack_tuple(builder, values[0])
+        for _ in range(3):
+            lines = [_pick(builder, lines[k::4], order) for k in range(4) for order in orders]
+        return context.make_tuple(builder, rows, lines)
+
+    return rows(rows), generate
+
+
+@in_kernels
+def products(_: Any, a: Any, a_weight: Any, b: Any, b_weight: Any) -> Any:
+    """Return `a * a_weight + b * b_weight` in 32 bits, for operands of 16 bits.
+
+    The sums are in the order that suits the processor, and `descaled` puts them back. Until then
+    they can be combined only with numbers and with other such sums.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = as_lanes(context, builder, a, signature.args, values)
+        weights = _pick(builder, operands[1::2], [0, a.count] * 8)
+        orders = _zip_order(a.count).reshape(2, -1, 16).swapaxes(0, 1).reshape(-1, 16)
+        sums = [_dot(context, builder, _pick(builder, operands[::2], o), weights) for o in orders]
+        return _pick(builder, sums, range(a.count))
+
+    return Lanes(types.int32, a.count)(a, types.int16, b, types.int16), generate
+
+
+@in_kernels
+def descaled(_: Any, sums: Any, bits: Any) -> Any:
+    """Divide a tuple of `products` by `2**bits` and round halves up. Each must fit in 16 bits."""
+    count = sums.dtype.count
+    result = types.UniTuple(Lanes(types.int16, count), sums.count)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        [shift] = as_lanes(context, builder, sums.dtype, [types.int32], values[1:])
+        one, lines = shift.type([1] * count), []
+        half = builder.shl(one, builder.sub(shift, one))
+        for value in cgutils.unpack_tuple(builder, values[0]):
+            pieces = _pieces(builder, builder.ashr(builder.add(value, half), shift), 8)
+            packed = [
+                _packed(context, builder, *two)
+                for two in zip(pieces[::2], pieces[1::2], strict=True)
+            ]
+            lines.append(_pick(builder, packed, range(count)))
+        return context.make_tuple(builder, result, lines)
+
+    return result(sums, types.int32), generate
+
+
+def _dot(context: Any, builder: Any, pairs: Any, weights: Any) -> Any:
+    """Multiply 16 lanes by their weights, and add each pair."""
+    if _has_avx2(context):
+        return _call_avx2(builder, "pmadd.wd", _vector(32, 8), pairs, weights)
+    terms = builder.mul(*(builder.sext(lanes, _vector(32, 16)) for lanes in (pairs, weights)))
+    return builder.add(*(_pick(builder, [terms], range(first, 16, 2)) for first in (0, 1)))
+
+
+def _packed(context: Any, builder: Any, left: Any, right: Any) -> Any:
+    """Narrow two sets of 8 sums to 16 bits, taking four from each side in turn."""
+    if _has_avx2(context):
+        return _call_avx2(builder, "packssdw", _vector(16, 16), left, right)
+    order = np.arange(16).reshape(2, 2, 4).swapaxes(0, 1)
+    return builder.trunc(_pick(builder, [left, right], order), _vector(16, 16))
+
+
+def _has_avx2(context: Any) -> bool:
+    """LLVM does not reliably find AVX2's instructions in the portable code, so we name them."""
+    return "+avx2" in context.codegen().magic_tuple()[2]
+
+
+def _call_avx2(builder: Any, name: str, result: Any, left: Any, right: Any) -> Any:
+    kind = ir.FunctionType(result, [left.type, right.type])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.avx2.{name}")
+    return builder.call(function, [left, right])
+
+
+def _zip_order(count: int) -> Array:
+    """Two orders that alternate between two sets of lanes, as one instruction can.
+
+    The first takes the first four of every eight lanes, and the second takes the other four.
+    """
+    return np.arange(2 * count).reshape(2, -1, 2, 4).transpose(2, 1, 3, 0)
+
+
+def _pieces(builder: Any, value: Any, count: int) -> list[Any]:
+    orders = np.arange(value.type.count).reshape(-1, count)
+    return [_pick(builder, [value], order) for order in orders]
+
+
+def _pick(builder: Any, vectors: Any, order: Any) -> Any:
+    """Choose lanes by their indices in up to four vectors that are laid end to end."""
+    if len(vectors) > 2:
+        both = range(2 * vectors[0].type.count)
+        vectors = [_pick(builder, vectors[:2], both), _pick(builder, vectors[2:], both)]
+    indices = np.ravel(order).tolist()
+    mask = _vector(32, len(indices))(indices)
+    return builder.shuffle_vector(vectors[0], vectors[-1], mask)
+
+
+def _vector(bits: int, count: int) -> Any:
+    return ir.VectorType(ir.IntType(bits), count)
