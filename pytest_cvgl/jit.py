@@ -9,15 +9,21 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
 
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the machine code on disk, and run without the GIL.
+
+    A kernel that is annotated `-> None` cannot allocate, and its caller passes the arrays to write
+    to. It then needs no reference counts, and compiles much sooner.
 
     There is no `fastmath`, so every processor gives the same pixels. Inner loops vectorize only
     if they count up from zero over slices or use unsigned indices: Numba must otherwise allow
     for negative ones.
     """
-    compiled = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    allocates = function.__annotations__["return"] is not None
+    compiled = partial(numba.njit, function, nogil=True, _nrt=allocates, **_OPTIONS)
     try:
         return cast(Function, compiled(cache=True))
     except RuntimeError:
@@ -28,7 +34,4 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Make a function that only kernels call. With no wrapper for Python, it compiles sooner."""
-    return cast(
-        Function,
-        register_jitable(forceinline=True, error_model="numpy", no_cfunc_wrapper=True)(function),
-    )
+    return cast(Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))

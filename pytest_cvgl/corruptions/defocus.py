@@ -9,7 +9,7 @@ import numpy as np
 from pytest_cvgl.corruptions.filters import GUARD, gaussian_weights, pad, rows_of, scratch
 from pytest_cvgl.corruptions.lanes import LANES, filled, floats, reader, store
 from pytest_cvgl.images import Array, Image
-from pytest_cvgl.jit import kernel
+from pytest_cvgl.jit import helper, kernel
 
 # disc radius, softening σ, softening reach, reach of the grid that the kernel is drawn on
 DEFOCUS = ((3, 0.1, 1, 8), (4, 0.5, 1, 8), (6, 0.5, 1, 8), (8, 0.5, 1, 8), (10, 0.5, 2, 10))
@@ -81,7 +81,7 @@ def _filter_by_boxes(
                     store(outs[k, i], left + j, total + GUARD)
 
 
-@kernel
+@helper
 def _sum_boxes(padded: Array, centre: int, boxes: Array) -> None:
     """Set `boxes[a]` to the sum of the lanes from `a` rows above the centre to `a` rows below."""
     stride, box = padded.shape[1], _shorts(padded, centre)

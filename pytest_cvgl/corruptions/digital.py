@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from pytest_cvgl.corruptions.filters import GUARD, pad, rows_of, scratch, truncate
+from pytest_cvgl.corruptions.filters import GUARD, pad, rows_of, scratch
 from pytest_cvgl.corruptions.jpeg_step import through_jpeg
 from pytest_cvgl.corruptions.lanes import LANES, converted, filled, floats, reader, store
 from pytest_cvgl.images import Array, Image
@@ -24,16 +24,19 @@ def contrast(image: Image, severity: int, rng: Generator) -> Image:
     kept = CONTRAST_KEPT[severity - 1]
     means = np.array(cv2.mean(image)[:3])
     offsets = np.tile((1 - kept) * means, image.shape[1]).astype(np.float32)
-    return _scale_and_offset(rows_of(image), np.float32(kept), offsets).reshape(image.shape)
+    out = np.empty_like(image)
+    _scale_and_offset(rows_of(image), np.float32(kept), offsets, rows_of(out))
+    return out
 
 
 @kernel
-def _scale_and_offset(rows: Array, scale: np.float32, offsets: Array) -> Array:
-    out = np.empty_like(rows)
-    for i in range(rows.shape[0]):
-        for j in range(offsets.size):
-            out[i, j] = truncate(scale * rows[i, j] + offsets[j])
-    return out
+def _scale_and_offset(rows: Array, scale: np.float32, offsets: Array, out: Array) -> None:
+    height, width = rows.shape
+    for i in range(height):
+        for first in range(0, width, LANES):
+            j = min(first, width - LANES)  # The last lanes move back, so that they fit.
+            at = i * width + j
+            store(out, at, floats(rows, at) * scale + floats(offsets, j) + GUARD)
 
 
 def pixelate(image: Image, severity: int, rng: Generator) -> Image:

@@ -7,7 +7,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from pytest_cvgl.corruptions.lanes import LANES, filled, floats, multiply_add, store
+from pytest_cvgl.corruptions.lanes import LANES, filled, floats, multiply_add, reader, store
 from pytest_cvgl.images import Array
 from pytest_cvgl.jit import kernel
 
@@ -16,12 +16,8 @@ GUARD = np.float32(2e-4)
 # The published smear adds 1/514 before it truncates.
 SMEAR_BIAS = np.float32(1 / 514)
 _CACHE_LINE = 64  # bytes
-
-
-@kernel
-def truncate(value: np.float32) -> np.uint8:
-    """Clip to 0…255 and round down, as the published images were."""
-    return np.uint8(min(max(np.int32(value + GUARD), np.int32(0)), np.int32(255)))
+_FEW = 32  # lanes, which even the narrowest row holds
+_few_floats = reader(np.float32, _FEW)
 
 
 def gaussian_weights(sigma: float, positions: Array) -> Array:
@@ -41,7 +37,8 @@ def gaussian_blur(values: Array, sigma: float, out: Array) -> Array:
     rows, channels = rows_of(values), values[0, 0].size
     latest = scratch((weights.size, rows.shape[1]), np.float32)
     line = scratch((latest.shape[1] + 2 * reach * channels,), np.float32)
-    _filter_separably(rows, channels, weights, guard, line, latest, rows_of(out))
+    starts = np.empty(weights.size, np.int64)
+    _filter_separably(rows, channels, weights, guard, line, latest, starts, rows_of(out))
     return out
 
 
@@ -53,6 +50,7 @@ def _filter_separably(
     guard: np.float32,
     line: Array,
     latest: Array,
+    starts: Array,
     out: Array,
 ) -> None:
     """Copy each row to `line`, filter it across into `latest`, and filter those few rows down.
@@ -62,19 +60,20 @@ def _filter_separably(
     height, width = rows.shape
     taps, reach = weights.size, weights.size // 2
     margin = reach * channels
-    inside, starts = line[margin:], np.empty(taps, np.int64)
     for i in range(-reach, height):
         if i + reach < height:
-            for j in range(width):
-                inside[j] = rows[i + reach, j]
+            for first in range(0, width, _FEW):
+                j = min(first, width - _FEW)  # The last lanes move back, so that they fit.
+                store(line, margin + j, _few_floats(rows, (i + reach) * width + j))
             for j in range(margin):
                 line[margin - 1 - j] = line[margin - 1 - j + channels]
                 line[margin + width + j] = line[margin + width + j - channels]
+            newest = latest[(i + reach) % taps]
             for j in range(0, width, LANES):
                 total = filled(np.float32(0), LANES)
                 for t in range(taps):
                     total = multiply_add(floats(line, j + t * channels), weights[t], total)
-                store(latest[(i + reach) % taps], j, total)
+                store(newest, j, total)
         if i >= 0:
             for t in range(taps):
                 starts[t] = min(max(i + t - reach, 0), height - 1) % taps * latest.shape[1]

@@ -7,9 +7,9 @@ Numba vectorizes only an innermost loop, so a filter's running sum would go to m
 each of its taps. Lanes stay in registers. They are LLVM's portable vectors, so every processor
 gives the same result.
 
-Lanes take `+`, `-`, `*`, `<`, `>`, `==`, `min` and `max`, and integer lanes also `&` and `>>`. The
-right operand is lanes of the same kind, or a number, which is converted to their type. Integers
-wrap around. Except for `reader`, the functions here can be called only from a kernel.
+Lanes take `+`, `-`, `*`, `<`, `>`, `==`, `min` and `max`. Floats also take `/`, and integers `&`
+and `>>`. The right operand is lanes of the same kind, or a number, which is converted to their
+type. Integers wrap around. A function that is marked `in_kernels` can be called only from a kernel.
 See https://numba.readthedocs.io/en/stable/extending/low-level.html.
 """
 
@@ -230,6 +230,7 @@ _define(operator.add, _arithmetic, "add")
 _define(operator.iadd, _arithmetic, "add")
 _define(operator.sub, _arithmetic, "sub")
 _define(operator.mul, _arithmetic, "mul")
+_define(operator.truediv, _arithmetic, "div")
 _define(operator.and_, _arithmetic, "and_")
 _define(operator.rshift, _arithmetic, "shr")
 _define(operator.lt, _compare, "<")

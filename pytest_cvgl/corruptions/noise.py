@@ -38,42 +38,43 @@ def _with_normal_noise(
     image: Image, rng: Generator, fixed: float = 0, relative: float = 0
 ) -> Image:
     levels, deviation = random_levels(rng, image.size), (np.float32(fixed), np.float32(relative))
-    return _add_noise(image, levels, normal_quantiles(0, 1), *deviation)
+    out = np.empty_like(image)
+    _add_noise(image, levels, normal_quantiles(0, 1), *deviation, out)
+    return out
 
 
 @kernel
 def _add_noise(
-    image: Image, levels: Array, normal: Array, fixed: np.float32, relative: np.float32
-) -> Image:
-    out = np.empty_like(image)
+    image: Image, levels: Array, normal: Array, fixed: np.float32, relative: np.float32, out: Image
+) -> None:
     for first in range(0, image.size, _FEW):
         at = min(first, image.size - _FEW)  # The last lanes move back, so that they fit.
         values, draws = _values(image, at), looked_up(normal, _shorts(levels, at))
         store(out, at, values + (values * relative + fixed) * draws + GUARD)
-    return out
 
 
 def impulse_noise(image: Image, severity: int, rng: Generator) -> Image:
     tail = round(IMPULSE_SHARE[severity - 1] / 2 * LEVELS)
-    black_below, white_from = np.uint16(tail), np.uint16(LEVELS - tail)
-    levels = random_levels(rng, image.size)
-    return _salt_and_pepper(image.ravel(), levels, black_below, white_from).reshape(image.shape)
+    out = np.empty_like(image)
+    _salt_and_pepper(image, random_levels(rng, image.size), tail, out)
+    return out
 
 
 @kernel
-def _salt_and_pepper(
-    values: Array, levels: Array, black_below: np.uint16, white_from: np.uint16
-) -> Array:
-    out = np.empty_like(values)
-    for i in range(values.size):
-        kept = values[i]
-        out[i] = 0 if levels[i] < black_below else 255 if levels[i] >= white_from else kept
-    return out
+def _salt_and_pepper(image: Image, levels: Array, tail: int, out: Image) -> None:
+    """The lowest `tail` levels turn a value black, and as many of the highest turn it white."""
+    for first in range(0, image.size, _FEW):
+        at = min(first, image.size - _FEW)
+        level = _shorts(levels, at)
+        salted = where(level > LEVELS - 1 - tail, 255, _shorts(image, at))
+        store(out, at, where(level < tail, 0, salted))
 
 
 def shot_noise(image: Image, severity: int, rng: Generator) -> Image:
     table = _poisson_aliases(SHOT_PHOTONS_AT_WHITE[severity - 1])
-    return _draw_aliased(image, random_levels(rng, image.size), table)
+    out = np.empty_like(image)
+    _draw_aliased(image, random_levels(rng, image.size), table, out)
+    return out
 
 
 @cache
@@ -102,12 +103,10 @@ def _poisson_aliases(photons: int) -> Array:
 
 
 @kernel
-def _draw_aliased(image: Image, levels: Array, table: Array) -> Image:
-    out = np.empty_like(image)
+def _draw_aliased(image: Image, levels: Array, table: Array, out: Image) -> None:
     for first in range(0, image.size, _FEW):
         at = min(first, image.size - _FEW)
         level = _shorts(levels, at)
         entry = looked_up(table, _shorts(image, at) * _COLUMNS + (level >> _HEIGHT_BITS))
         below = converted(level & (_COLUMN_HEIGHT - 1), np.uint32) < entry >> 16
         store(out, at, where(below, entry >> 8, entry) & 255)
-    return out

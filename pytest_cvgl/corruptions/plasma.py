@@ -1,11 +1,12 @@
 """The diamond-square surface that gives fog its shape."""
 
+import cv2
 import numpy as np
 from numpy.random import Generator
 
 from pytest_cvgl.corruptions.sampling import LEVELS, random_levels
 from pytest_cvgl.images import Array
-from pytest_cvgl.jit import kernel
+from pytest_cvgl.jit import helper, kernel
 
 # The surface is rescaled by its extremes over the whole periodic grid. Levels past these move
 # the extremes by under 1% of the range, so they are computed only where the image is.
@@ -34,29 +35,27 @@ def plasma(height: int, width: int, decay: float, rng: Generator) -> Array:
 def _refine(grid: Array, levels: range, decay: float, rng: Generator, scale: float = 1) -> Array:
     for level in levels:
         draws = random_levels(rng, 3 * grid.size).reshape(3, *grid.shape)
-        grid = _halve_spacing(grid, draws, np.float32(scale * decay ** (-2 * level)))
+        # The corners and centres have spare entries, for the neighbours across the border.
+        corners = cv2.copyMakeBorder(grid, 0, 1, 0, 1, cv2.BORDER_WRAP)
+        centres, amplitude = np.empty_like(corners[1:]), np.float32(scale * decay ** (-2 * level))
+        grid = np.empty((2 * len(grid), 2 * grid.shape[1]), np.float32)
+        _halve_spacing(corners, draws, amplitude, centres, grid)
     return grid
 
 
 @kernel
-def _halve_spacing(grid: Array, draws: Array, amplitude: np.float32) -> Array:
-    height, width = grid.shape
-    fine = np.empty((2 * height, 2 * width), np.float32)
-    # One spare entry each, for the neighbour across the periodic border.
-    corners = np.empty((height, width + 1), np.float32)
-    centres = np.empty((height, width + 1), np.float32)
+def _halve_spacing(
+    corners: Array, draws: Array, amplitude: np.float32, centres: Array, fine: Array
+) -> None:
+    _, height, width = draws.shape
     for i in range(height):
-        for j in range(width):
-            corners[i, j] = grid[i, j]
-        corners[i, width] = grid[i, 0]
-    for i in range(height):
-        top, bottom = corners[i], corners[(i + 1) % height]
+        top, bottom = corners[i], corners[i + 1]
         for j in range(width):
             around = top[j] + top[j + 1] + bottom[j] + bottom[j + 1]
             centres[i, j + 1] = _perturbed_mean(around, draws[0, i, j], amplitude)
         centres[i, 0] = centres[i, width]
     for i in range(height):
-        top, bottom = corners[i], corners[(i + 1) % height]
+        top, bottom = corners[i], corners[i + 1]
         above, between = centres[i - 1], centres[i]
         even, odd = fine[2 * i], fine[2 * i + 1]
         for j in range(width):
@@ -69,10 +68,9 @@ def _halve_spacing(grid: Array, draws: Array, amplitude: np.float32) -> Array:
             around = top[j] + bottom[j] + between[j] + between[j + 1]
             odd[2 * j] = _perturbed_mean(around, draws[2, i, j], amplitude)
             odd[2 * j + 1] = between[j + 1]
-    return fine
 
 
-@kernel
+@helper
 def _perturbed_mean(sum_of_four: np.float32, level: np.uint16, amplitude: np.float32) -> np.float32:
     uniform = (np.float32(level) - np.float32((LEVELS - 1) / 2)) * np.float32(2 / LEVELS)
     return sum_of_four * np.float32(0.25) + amplitude * uniform

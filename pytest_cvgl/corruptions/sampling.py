@@ -18,19 +18,19 @@ LEVELS = 1 << 16
 def random_levels(rng: Generator, count: int) -> Array:
     """`count` uniform `uint16` values."""
     seed = np.uint64(rng.bit_generator.random_raw())
-    return _splitmix64(seed, (count + 3) // 4).view(np.uint16)[:count]
+    words = np.empty((count + 3) // 4, np.uint64)
+    _splitmix64(seed, words)
+    return words.view(np.uint16)[:count]
 
 
 @kernel
-def _splitmix64(state: np.uint64, count: int) -> Array:
+def _splitmix64(state: np.uint64, words: Array) -> None:
     """Steele, Lea and Flood's generator. It vectorizes, so it is four times as fast as PCG64."""
-    words = np.empty(count, np.uint64)
-    for i in range(count):
+    for i in range(words.size):
         state += np.uint64(0x9E3779B97F4A7C15)
         word = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         words[i] = word ^ (word >> np.uint64(31))
-    return words
 
 
 @cache
@@ -41,13 +41,12 @@ def normal_quantiles(mean: float, deviation: float) -> Array:
 
 
 def normal_field(rng: Generator, height: int, width: int, mean: float, deviation: float) -> Array:
-    levels = random_levels(rng, height * width)
-    return _look_up(normal_quantiles(mean, deviation), levels).reshape(height, width)
+    field = np.empty(height * width, np.float32)
+    _look_up(normal_quantiles(mean, deviation), random_levels(rng, field.size), field)
+    return field.reshape(height, width)
 
 
 @kernel
-def _look_up(table: Array, levels: Array) -> Array:
-    values = np.empty(levels.size, np.float32)
+def _look_up(table: Array, levels: Array, out: Array) -> None:
     for i in range(levels.size):
-        values[i] = table[levels[i]]
-    return values
+        out[i] = table[levels[i]]

@@ -7,18 +7,14 @@ import numpy as np
 from numpy.random import Generator
 
 from pytest_cvgl.corruptions.drops import relief
-from pytest_cvgl.corruptions.filters import (
-    gaussian_blur,
-    magnified_span,
-    rows_of,
-    smear,
-    truncate,
-)
+from pytest_cvgl.corruptions.filters import GUARD, gaussian_blur, magnified_span, rows_of, smear
 from pytest_cvgl.corruptions.frost_textures import Textures, procedural_textures, random_window
+from pytest_cvgl.corruptions.lanes import LANES, Lanes, converted, floats, reader, store, where
 from pytest_cvgl.corruptions.plasma import plasma
 from pytest_cvgl.corruptions.sampling import normal_field
+from pytest_cvgl.corruptions.shuffles import dealt, interleaved
 from pytest_cvgl.images import Array, Image
-from pytest_cvgl.jit import kernel
+from pytest_cvgl.jit import helper, kernel
 
 # field mean, magnification, threshold, smear radius, smear σ, scene weight
 SNOW = (
@@ -45,6 +41,9 @@ SPATTER = (
 WATER_COLOUR = (175, 238, 238)
 MUD_COLOUR = (63, 42, 20)
 
+_FEW = 32  # pixels at a time
+_pixels, _values = reader(np.uint8, 3 * _FEW), reader(np.float32, _FEW)
+
 
 def snow(image: Image, severity: int, rng: Generator) -> Image:
     mean, zoom, threshold, radius, sigma, scene_weight = SNOW[severity - 1]
@@ -53,66 +52,72 @@ def snow(image: Image, severity: int, rng: Generator) -> Image:
     _, rows, row_step = magnified_span(height, Fraction(zoom))
     _, columns, column_step = magnified_span(width, Fraction(zoom))
     field = normal_field(rng, rows, columns, mean, SNOW_DEVIATION)
-    field = _lengthen(cv2.transpose(field), column_step, width)
-    field = _lengthen(cv2.transpose(field), row_step, height)
-    flakes = smear(_keep_from(field, np.float32(threshold)), radius, sigma, rng.uniform(-135, -45))
-    flakes = cv2.add(flakes, cv2.flip(flakes, -1))
-    return _whiten(image.ravel(), flakes.ravel(), np.float32(scene_weight)).reshape(image.shape)
+    for step, length in ((column_step, width), (row_step, height)):
+        short = cv2.transpose(field)
+        field = np.empty((length, short.shape[1]), np.float32)
+        _lengthen(short, step, field)
+    flakes = smear(_kept_from(field, threshold), radius, sigma, rng.uniform(-135, -45))
+    out = np.empty_like(image)
+    _whiten(image, cv2.add(flakes, cv2.flip(flakes, -1)), np.float32(scene_weight), out)
+    return out
 
 
 @kernel
-def _lengthen(field: Array, step: float, rows: int) -> Array:
+def _lengthen(field: Array, step: float, out: Array) -> None:
     """Linearly. OpenCV's warps round positions to 1/32 pixel in some versions and not in others."""
-    out = np.empty((rows, field.shape[1]), np.float32)
-    for i in range(rows):
-        before = min(int(i * step), len(field) - 2)
+    for i in range(len(out)):
+        before = min(np.int64(i * step), len(field) - 2)
         upper, lower, weight = field[before], field[before + 1], np.float32(i * step - before)
         for j in range(upper.size):
             out[i, j] = upper[j] + weight * (lower[j] - upper[j])
-    return out
 
 
-@kernel
-def _keep_from(field: Array, threshold: np.float32) -> Array:
+def _kept_from(field: Array, threshold: float) -> Array:
     """A 0-to-1 field in 8 bits, black below the threshold."""
     out = np.empty(field.shape, np.uint8)
-    for i in range(field.shape[0]):
-        for j in range(field.shape[1]):
-            out[i, j] = truncate(np.float32(255) * field[i, j]) * (field[i, j] >= threshold)
+    _keep_from(field, np.float32(threshold), out)
     return out
 
 
 @kernel
-def _whiten(values: Array, flakes: Array, scene_weight: np.float32) -> Array:
-    out = np.empty_like(values)
+def _keep_from(field: Array, threshold: np.float32, out: Array) -> None:
+    for first in range(0, field.size, _FEW):
+        at = min(first, field.size - _FEW)  # The last lanes move back, so that they fit.
+        value = _values(field, at)
+        store(out, at, where(value < threshold, 0, value * 255 + GUARD))
+
+
+@kernel
+def _whiten(image: Image, flakes: Array, scene_weight: np.float32, out: Image) -> None:
     glare_weight = np.float32(1) - scene_weight
-    for p in range(flakes.size):
-        red, green, blue = values[3 * p], values[3 * p + 1], values[3 * p + 2]
-        luma = np.float32(0.299) * red + np.float32(0.587) * green + np.float32(0.114) * blue
-        glare = np.float32(1.5) * luma + np.float32(127.5)
-        for c in range(3):
-            value = np.float32(values[3 * p + c])
-            lit = scene_weight * value + glare_weight * max(value, glare)
-            out[3 * p + c] = truncate(lit + flakes[p])
-    return out
+    for first in range(0, flakes.size, _FEW):
+        at = min(first, flakes.size - _FEW)
+        (red, green, blue), flake = _read(image, at), _values(flakes, at)
+        glare = (red * 0.299 + green * 0.587 + blue * 0.114) * 1.5 + 127.5
+        red = red * scene_weight + max(red, glare) * glare_weight + flake
+        green = green * scene_weight + max(green, glare) * glare_weight + flake
+        blue = blue * scene_weight + max(blue, glare) * glare_weight + flake
+        _write(out, at, red, green, blue)
 
 
 def frost(image: Image, severity: int, rng: Generator, textures: Textures | None = None) -> Image:
     scene_weight, texture_weight = map(np.float32, FROST[severity - 1])
-    window = random_window(textures or procedural_textures(), image.shape[0], image.shape[1], rng)
-    return _blend(rows_of(image), scene_weight, *window, texture_weight).reshape(image.shape)
+    layer, top, left = random_window(textures or procedural_textures(), *image.shape[:2], rng)
+    out = np.empty_like(image)
+    _blend(rows_of(image), scene_weight, rows_of(layer[top:]), 3 * left, texture_weight, out)
+    return out
 
 
 @kernel
 def _blend(
-    rows: Array, weight: np.float32, layer: Array, top: int, left: int, layer_weight: np.float32
-) -> Array:
-    out = np.empty_like(rows)
-    for i in range(rows.shape[0]):
-        over = layer[top + i].reshape(-1)[3 * left :]
-        for j in range(rows.shape[1]):
-            out[i, j] = truncate(weight * rows[i, j] + layer_weight * over[j])
-    return out
+    rows: Array, weight: np.float32, layer: Array, left: int, layer_weight: np.float32, out: Image
+) -> None:
+    height, width = rows.shape
+    for i in range(height):
+        for first in range(0, width, LANES):
+            j = min(first, width - LANES)
+            at, over = i * width + j, floats(layer[i], left + j)
+            store(out, at, floats(rows, at) * weight + over * layer_weight + GUARD)
 
 
 def fog(image: Image, severity: int, rng: Generator) -> Image:
@@ -120,66 +125,75 @@ def fog(image: Image, severity: int, rng: Generator) -> Image:
     brightest = int(image.max()) / 255
     scale = brightest / (brightest + strength)
     density = np.ascontiguousarray(plasma(image.shape[0], image.shape[1], decay, rng))
-    veil = np.float32(255 * strength * scale)
-    return _veil(image.ravel(), np.float32(scale), density.ravel(), veil).reshape(image.shape)
+    out = np.empty_like(image)
+    _veil(image, scale, density, 255 * strength * scale, (1, 1, 1), out)
+    return out
 
 
 @kernel
-def _veil(values: Array, scale: np.float32, density: Array, veil: np.float32) -> Array:
-    out = np.empty_like(values)
-    for p in range(density.size):
-        for c in range(3):
-            out[3 * p + c] = truncate(scale * values[3 * p + c] + veil * density[p])
-    return out
+def _veil(
+    image: Image, scale: float, density: Array, gain: float, colour: tuple[int, ...], out: Image
+) -> None:
+    """Scale the image, and add a colour in proportion to each pixel's density."""
+    for first in range(0, density.size, _FEW):
+        at = min(first, density.size - _FEW)
+        (red, green, blue), veil = _read(image, at), _values(density, at) * gain
+        red, green = red * scale + veil * colour[0], green * scale + veil * colour[1]
+        _write(out, at, red, green, blue * scale + veil * colour[2])
 
 
 def brightness(image: Image, severity: int, rng: Generator) -> Image:
-    lift = np.float32(255 * BRIGHTNESS[severity - 1])
-    return _brighten(image.ravel(), lift).reshape(image.shape)
+    out = np.empty_like(image)
+    _brighten(image, 255 * BRIGHTNESS[severity - 1], out)
+    return out
 
 
 @kernel
-def _brighten(values: Array, lift: np.float32) -> Array:
-    out = np.empty_like(values)
-    for p in range(values.size // 3):
-        largest = np.float32(max(values[3 * p], values[3 * p + 1], values[3 * p + 2]))
-        gain = min(largest + lift, np.float32(255)) / max(largest, np.float32(1))
-        grey = lift if largest == 0 else np.float32(0)
-        for c in range(3):
-            out[3 * p + c] = truncate(gain * values[3 * p + c] + grey)
-    return out
+def _brighten(image: Image, lift: float, out: Image) -> None:
+    for first in range(0, image.size // 3, _FEW):
+        at = min(first, image.size // 3 - _FEW)
+        red, green, blue = _read(image, at)
+        largest = max(max(red, green), blue)
+        gain = min(largest + lift, 255) / max(largest, 1)
+        grey = where(largest == 0, lift, largest * 0)
+        _write(out, at, red * gain + grey, green * gain + grey, blue * gain + grey)
 
 
 def spatter(image: Image, severity: int, rng: Generator) -> Image:
     mean, deviation, sigma, threshold, water_gain = SPATTER[severity - 1]
     field = normal_field(rng, image.shape[0], image.shape[1], mean, deviation)
-    liquid = _keep_from(gaussian_blur(field, sigma, out=field), np.float32(threshold))
+    liquid = _kept_from(gaussian_blur(field, sigma, out=field), threshold)
     if water_gain is None:
         np.greater(liquid, 0, out=field)
-        cover = gaussian_blur(field, 1.5, out=field)
-        return _add_mud(image.ravel(), cover.ravel()).reshape(image.shape)
+        out = np.empty_like(image)
+        _add_mud(image, gaussian_blur(field, 1.5, out=field), out)
+        return out
     del field  # The relief can then use its memory, which is still in the cache.
-    shine = cv2.multiply(liquid, relief(liquid), dtype=cv2.CV_16U)
-    gain = np.float32(water_gain / max(int(shine.max()), 1))
-    return _add_water(image.ravel(), shine.ravel(), gain).reshape(image.shape)
-
-
-@kernel
-def _add_water(values: Array, shine: Array, gain: np.float32) -> Array:
-    out = np.empty_like(values)
-    for p in range(shine.size):
-        for c in range(3):
-            water = gain * np.float32(shine[p]) * np.float32(WATER_COLOUR[c])
-            out[3 * p + c] = truncate(values[3 * p + c] + water)
+    shine = cv2.multiply(liquid, relief(liquid), dtype=cv2.CV_32F)
+    out = np.empty_like(image)
+    _veil(image, 1.0, shine, water_gain / max(int(shine.max()), 1), WATER_COLOUR, out)
     return out
 
 
 @kernel
-def _add_mud(values: Array, cover: Array) -> Array:
-    out = np.empty_like(values)
-    for p in range(cover.size):
-        mud = cover[p] if cover[p] >= np.float32(0.8) else np.float32(0)
-        for c in range(3):
-            value = np.float32(values[3 * p + c])
-            out[3 * p + c] = truncate(value + mud * (np.float32(MUD_COLOUR[c]) - value))
-    return out
+def _add_mud(image: Image, cover: Array, out: Image) -> None:
+    for first in range(0, cover.size, _FEW):
+        at = min(first, cover.size - _FEW)
+        (red, green, blue), mud = _read(image, at), _values(cover, at)
+        mud = where(mud < 0.8, 0, mud)
+        red, green = red - (red - MUD_COLOUR[0]) * mud, green - (green - MUD_COLOUR[1]) * mud
+        _write(out, at, red, green, blue - (blue - MUD_COLOUR[2]) * mud)
+
+
+@helper
+def _read(image: Image, at: int) -> tuple[Lanes, Lanes, Lanes]:
+    """The channels of a few pixels, as floats."""
+    red, green, blue = dealt(_pixels(image, 3 * at), 3)
+    return converted(red, np.float32), converted(green, np.float32), converted(blue, np.float32)
+
+
+@helper
+def _write(out: Image, at: int, red: Lanes, green: Lanes, blue: Lanes) -> None:
+    """Clip to 0…255 and round down, as the published images were."""
+    red, green = converted(red + GUARD, np.uint8), converted(green + GUARD, np.uint8)
+    store(out, 3 * at, interleaved((red, green, converted(blue + GUARD, np.uint8))))

@@ -11,7 +11,7 @@ import numpy as np
 from pytest_cvgl.corruptions.filters import GUARD, magnified_span, pad, rows_of, scratch
 from pytest_cvgl.corruptions.lanes import LANES, converted, reader, store
 from pytest_cvgl.images import Array, Image
-from pytest_cvgl.jit import kernel
+from pytest_cvgl.jit import helper, kernel
 
 # percent per step, steps
 ZOOM = ((1, 11), (1, 15), (2, 10), (2, 12), (3, 10))
@@ -112,7 +112,7 @@ def _average_layers(
                 store(outs[k, i], j, converted(total, np.float32) * share + GUARD)
 
 
-@kernel
+@helper
 def _stretch(padded: Array, row: int, runs: Array, weights: Array, out: Array) -> None:
     """Each run overwrites what the run before it wrote past its own end."""
     for run in range(len(runs)):
