@@ -149,7 +149,7 @@ def _manifest_of(plan: Plan, view: str) -> Manifest:
     }
     subsets = [str(subset) for subset in plan.subsets[1:]]
     about = f"{dataset.name} ({dataset.split}, {len(dataset.queries):,} queries)"
-    probes = probe(plan)
+    probes = probe(plan, cpu_count())
     return Manifest(
         dataset=about,
         seed=plan.seed,

@@ -191,7 +191,7 @@ class Evaluation:
         model = self._built()
         keep.callback(model.modes.restore)
         # The probe also loads Numba's kernels, so that forked loaders start with them.
-        provenance |= model_provenance(model, self.choice) | probe(plan)
+        provenance |= model_provenance(model, self.choice) | probe(plan, cores)
         self._check_baseline()
         identity = fingerprint_of(plan, provenance, self.choice, model.model)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pytest_cvgl.corruptions import PROTOCOL_VERSION, PUBLISHED_JPEG_QUALITY, corrupt
-from pytest_cvgl.corruptions.jpeg_step import through_jpeg
+from pytest_cvgl.corruptions.loading import load_kernels
 from pytest_cvgl.corruptions.own import OwnCorruption
 from pytest_cvgl.datasets.export_manifest import Manifest
 from pytest_cvgl.datasets.published import CleanFile
@@ -16,7 +16,7 @@ from pytest_cvgl.images import Image
 from pytest_cvgl.results.provenance import Provenance
 from pytest_cvgl.results.sketches import PixelSketch, sketch_of
 from pytest_cvgl.storage import digest
-from pytest_cvgl.subsets import BENCHMARK_CORRUPTIONS, MIXED, SEVERITIES
+from pytest_cvgl.subsets import BENCHMARK, MIXED, SEVERITIES, Subset
 
 _PROBE_DRAWS = 3  # at each severity
 _HASH_LENGTH = 8
@@ -48,7 +48,7 @@ def pixel_source(plan: Plan) -> dict[str, Any]:
     return source
 
 
-def probe(plan: Plan) -> Provenance:
+def probe(plan: Plan, cores: int) -> Provenance:
     """Record what each corruption of the run makes of a fixed image.
 
     Each gets a hash. Those outside our table also get a sketch, because their arithmetic may
@@ -57,8 +57,11 @@ def probe(plan: Plan) -> Provenance:
     if published := plan.published:
         export = published.manifest
         return probes_of_export(export) if export else Provenance(probe_pixels={})
-    names = {subset.corruption for subset in plan.subsets if subset.severity}
-    names.update(BENCHMARK_CORRUPTIONS if MIXED in plan.subsets else ())
+    subsets = {*plan.subsets, *(BENCHMARK if MIXED in plan.subsets else ())}
+    names = {subset.corruption for subset in subsets if subset.severity}
+    if names:  # The JPEG step, which follows every corruption, has jpeg_compression's kernels.
+        probed = (Subset(name, 3) for name in (*names, "jpeg_compression"))
+        load_kernels([*subsets, *probed], cores, plan.dataset.frost)
     records: Sequence[CleanFile] = plan.dataset.records(plan.corrupted_views[0])
     hashes, sketches = {}, {}
     for name in sorted(names):
@@ -70,8 +73,6 @@ def probe(plan: Plan) -> Provenance:
             image, quality = _pattern(64, 96), PUBLISHED_JPEG_QUALITY
             pixels = corrupt(image, name, 3, jpeg_quality=quality, frost=plan.dataset.frost)
             hashes[name] = digest(pixels.tobytes())[:_HASH_LENGTH]
-    if sketches:  # their probes leave out the JPEG step, whose kernels the loaders also need
-        through_jpeg(_pattern(16, 16), PUBLISHED_JPEG_QUALITY)
     return Provenance(probe_pixels=hashes, probe_sketches=sketches)
 
 
