@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from pytest_cvgl.corruptions.filters import GUARD, pad, rows_of, scratch
+from pytest_cvgl.corruptions.filters import GUARD, rows_of, scratch, with_spare_row
 from pytest_cvgl.corruptions.jpeg_step import through_jpeg
 from pytest_cvgl.corruptions.lanes import LANES, converted, filled, floats, reader, store
 from pytest_cvgl.images import Array, Image
@@ -17,7 +17,9 @@ PIXELATE_PERCENT = (60, 50, 40, 30, 25)
 JPEG_QUALITY = (25, 18, 15, 10, 7)
 
 _HALF = 0.5 + GUARD
-_pixel, _cell = reader(np.int32, 4), reader(np.uint8, 4)
+_FEW = 32  # lanes
+_shorts, _floats = reader(np.int16, _FEW), reader(np.float32, _FEW)
+_pixel = reader(np.uint8, 4)
 
 
 def contrast(image: Image, severity: int, rng: Generator) -> Image:
@@ -43,14 +45,23 @@ def pixelate(image: Image, severity: int, rng: Generator) -> Image:
     height, width, _ = image.shape
     row_starts, shown_rows = _cells(height, PIXELATE_PERCENT[severity - 1])
     column_starts, shown_columns = _cells(width, PIXELATE_PERCENT[severity - 1])
-    padded = pad(image, 0, cv2.BORDER_REPLICATE)
-    shares = (1 / np.diff(column_starts)).astype(np.float32)
-    cells = scratch((row_starts.size - 1, 4 * shares.size), np.uint8)
-    totals = scratch(cells.shape[1:], np.int32)
-    _average_cells(padded, row_starts, column_starts, shares, totals, cells)
-    rows = np.empty((len(cells), width, 3), np.uint8)
-    _widen(cells, shown_columns, rows)
-    return np.asarray(rows[shown_rows])
+    widths = np.diff(column_starts)
+    widths = widths.repeat(3 * widths)  # for each value in a row, of the cell that it is in
+    shares, is_wide = scratch(widths.shape, np.float32), scratch(widths.shape, np.int16)
+    shares[: widths.size], is_wide[: widths.size] = 1 / widths, widths - widths.min()
+    padded, rows = with_spare_row(image), np.empty((row_starts.size - 1, 3 * width), np.uint8)
+    means = scratch((3 * width + 1,), np.uint8)
+    _average_cells(
+        padded,
+        row_starts,
+        widths.min(),
+        is_wide,
+        shares,
+        3 * column_starts[shown_columns],
+        means,
+        rows,
+    )
+    return np.asarray(rows[shown_rows]).reshape(image.shape)
 
 
 @lru_cache(maxsize=64)
@@ -64,29 +75,34 @@ def _cells(length: int, percent: int) -> tuple[Array, Array]:
 
 @kernel
 def _average_cells(
-    padded: Array, row_starts: Array, starts: Array, shares: Array, totals: Array, cells: Array
+    padded: Array,
+    row_starts: Array,
+    narrow: int,
+    is_wide: Array,
+    shares: Array,
+    shown: Array,
+    means: Array,
+    rows: Array,
 ) -> None:
-    """Average across, round, and average down. A cell has four values, and the last is unused."""
-    for row in range(len(cells)):
-        for i in range(row_starts[row], row_starts[row + 1]):
-            at = row_start = i * padded.shape[1]
-            for cell in range(shares.size):
-                total, at = _pixel(padded, at), at + 3
-                while at < row_start + 3 * starts[cell + 1]:
-                    total, at = total + _pixel(padded, at), at + 3
-                mean = converted(converted(total, np.float32) * shares[cell] + _HALF, np.int32)
-                store(totals, 4 * cell, _pixel(totals, 4 * cell) + mean)
+    """Average across, round, and average down. A cell is `narrow` pixels wide, or one more.
+
+    It is fastest to average as if a cell started at every pixel, and then to pick those that do.
+    """
+    width = rows.shape[1]
+    for row in range(len(rows)):
         share = 1 / (row_starts[row + 1] - row_starts[row])
-        for j in range(0, 4 * shares.size, LANES):
-            store(cells[row], j, floats(totals, j) * share + _HALF)
-            store(totals, j, filled(np.int32(0), LANES))
-
-
-@kernel
-def _widen(cells: Array, shown: Array, rows: Array) -> None:
-    for i in range(len(rows)):
-        for j in range(shown.size):
-            store(rows[i], 3 * j, _cell(cells[i], 4 * shown[j]))
+        for j in range(0, width, _FEW):
+            total = filled(np.int32(0), _FEW)
+            for i in range(row_starts[row], row_starts[row + 1]):
+                at = i * width + j
+                across = _shorts(padded, at + 3 * narrow) * _shorts(is_wide, j)
+                for step in range(narrow):
+                    across += _shorts(padded, at + 3 * step)
+                mean = converted(across, np.float32) * _floats(shares, j) + _HALF
+                total += converted(mean, np.int32)
+            store(means, j, converted(total, np.float32) * share + _HALF)
+        for j in range(shown.size):  # Each pixel overwrites the fourth value of the one before.
+            store(rows[row], 3 * j, _pixel(means, shown[j]))
 
 
 def jpeg_compression(image: Image, severity: int, rng: Generator) -> Image:

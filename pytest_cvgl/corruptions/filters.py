@@ -133,6 +133,11 @@ def pad(image: Array, margin: int, border: int) -> Array:
     return rows_of(cv2.copyMakeBorder(image, margin, margin + spare, margin, margin, border))
 
 
+def with_spare_row(image: Array) -> Array:
+    """Like `pad` with no margin, but in one copy. Zen 3 can be very slow to copy row by row."""
+    return rows_of(np.concatenate([image, image[-1:]]))
+
+
 def scratch(shape: tuple[int, ...], dtype: type[np.number]) -> Array:
     """Zeros for a kernel to work in, with rows that are lengthened to hold whole lanes.
 

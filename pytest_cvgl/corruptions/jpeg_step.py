@@ -3,8 +3,8 @@
 Entropy coding takes most of a codec's time and loses nothing, so it is left out. The other steps
 use libjpeg's fixed-point precision and rounding, which makes every pixel equal to OpenCV's.
 
-The image is coded in *strips* of 16 rows, so that the work stays in the processor's cache. A strip
-is stored as 16 rows of luma, 8 of blue chroma and 8 of red, in 16 bits and centred on zero.
+The image is coded in *strips* of 32 rows, so that the work stays in the processor's cache. A strip
+is stored as 32 rows of luma, 16 of blue chroma and 16 of red, in 16 bits and centred on zero.
 """
 
 import cv2
@@ -17,7 +17,8 @@ from pytest_cvgl.corruptions.shuffles import dealt, descaled, interleaved, produ
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import helper, kernel
 
-_BLUE, _RED = 16, 24  # the rows of a strip at which its chroma starts
+_ROWS, _PAIRS = 32, 16  # in a strip of the image
+_BLUE, _RED = _ROWS, _ROWS + _PAIRS  # the stored rows at which the chroma starts
 _STEP = 32  # pixels that are converted at a time
 # In the mean of four chroma values, halves round down and up in turn.
 _BIASES = np.resize(np.array([1, 2], np.int16), _STEP // 2)
@@ -29,26 +30,27 @@ def through_jpeg(image: Image, quality: int) -> Image:
     """Return what a baseline JPEG with 4:2:0 chroma keeps of an image, at a quality of 1 to 100."""
     height, width, _ = image.shape
     padded, halved = -(-width // _STEP) * _STEP, (width + 1) // 2
-    pixels, out = np.empty((16, padded, 3), np.uint8), np.empty(image.shape, np.uint8)
+    pixels, out = np.empty((_ROWS, padded, 3), np.uint8), np.empty(image.shape, np.uint8)
     # Enlarging the chroma reads across the border between two strips, so two are kept.
-    strips = scratch((2, 32, padded + 1), np.int16)
+    strips = scratch((2, 2 * _ROWS, padded + 1), np.int16)
     for_luma, for_chroma = quantizers(quality)
-    for top in range(0, height, 16):
-        rows, strip = image[top : top + 16], strips[top // 16 % 2]
-        cv2.copyMakeBorder(rows, 0, 16 - len(rows), 0, padded - width, cv2.BORDER_REPLICATE, pixels)
+    for top in range(0, height, _ROWS):
+        rows, strip = image[top : top + _ROWS], strips[top // _ROWS % 2]
+        below, stop = _ROWS - len(rows), top + len(rows)
+        cv2.copyMakeBorder(rows, 0, below, 0, padded - width, cv2.BORDER_REPLICATE, pixels)
         _fill_strip(pixels, (len(rows) - 1) // 2, strip)
         code_blocks(strip[:_BLUE], width, for_luma)
         code_blocks(strip[_BLUE:], halved, for_chroma)
         # A strip's last row waits for the chroma of the next strip.
-        _draw_rows(strips, max(top - 1, 0), top + 15 if top + 16 < height else height, out)
+        _draw_rows(strips, max(top - 1, 0), stop - 1 if stop < height else height, out)
     return out
 
 
 @kernel
 def _fill_strip(pixels: Array, last_pair: int, strip: Array) -> None:
-    """Convert 16 rows to luma and halved chroma. The image's last chroma fills the spare rows."""
+    """Convert a strip to luma and halved chroma. The image's last chroma fills the spare rows."""
     width, stride = pixels.shape[1], strip.shape[1]
-    for i in range(8):
+    for i in range(_PAIRS):
         for j in range(0, width, _STEP):
             upper, blue, red = _luma_and_chroma(pixels, 3 * (2 * i * width + j))
             lower, blue_below, red_below = _luma_and_chroma(pixels, 3 * ((2 * i + 1) * width + j))
@@ -80,7 +82,7 @@ def _draw_rows(strips: Array, first: int, stop: int, out: Image) -> None:
     stride, halved = strips.shape[2], (width + 1) // 2
     # The filter repeats the chroma's edges. What precedes a row is the spare end of the row above.
     for strip in range(2):
-        for row in range(_BLUE, 32):
+        for row in range(_BLUE, 2 * _ROWS):
             strips[strip, row - 1, -1] = strips[strip, row, 0]
             strips[strip, row, halved] = strips[strip, row, halved - 1]
     reach = 1 if halved > 2 else 0  # libjpeg does not filter so narrow an image
@@ -88,10 +90,10 @@ def _draw_rows(strips: Array, first: int, stop: int, out: Image) -> None:
         own = y // 2
         other = own + (reach if y % 2 else -reach)
         other = other if 0 <= 2 * other < height else own
-        near = (own // 8 % 2 * 32 + own % 8) * stride
-        far = (other // 8 % 2 * 32 + other % 8) * stride
+        near = (own // _PAIRS % 2 * 2 * _ROWS + own % _PAIRS) * stride
+        far = (other // _PAIRS % 2 * 2 * _ROWS + other % _PAIRS) * stride
         for j in range(0, width, _STEP):
-            luma = _luma(strips, (y // 16 % 2 * 32 + y % 16) * stride + j) + 128
+            luma = _luma(strips, (y // _ROWS % 2 * 2 * _ROWS + y % _ROWS) * stride + j) + 128
             blue = _enlarged(strips, near + _BLUE * stride + j // 2, far - near, reach)
             red = _enlarged(strips, near + _RED * stride + j // 2, far - near, reach)
             # Whole numbers are taken out of JFIF's weights, so that the rest fits in 16 bits.

@@ -102,6 +102,7 @@ def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
         value = _converted(context, builder, values[2], lanes, stored)
         room = builder.sub(size, values[1])
         fits = builder.icmp_signed(">=", room, room.type(lanes.count))
+        # LLVM finds the fast way to store interleaved lanes only if one instruction stores them.
         spare = cgutils.alloca_once(builder, value.type)
         builder.store(value, builder.select(fits, start, spare), align=1)
         with cgutils.if_unlikely(builder, builder.not_(fits)):

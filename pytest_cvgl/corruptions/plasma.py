@@ -1,6 +1,5 @@
 """The diamond-square surface that gives fog its shape."""
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 
@@ -35,9 +34,9 @@ def plasma(height: int, width: int, decay: float, rng: Generator) -> Array:
 def _refine(grid: Array, levels: range, decay: float, rng: Generator, scale: float = 1) -> Array:
     for level in levels:
         draws = random_levels(rng, 3 * grid.size).reshape(3, *grid.shape)
-        # The corners and centres have spare entries, for the neighbours across the border.
-        corners = cv2.copyMakeBorder(grid, 0, 1, 0, 1, cv2.BORDER_WRAP)
-        centres, amplitude = np.empty_like(corners[1:]), np.float32(scale * decay ** (-2 * level))
+        # Each has one spare entry in a row, for the neighbour across the periodic border.
+        corners = np.concatenate([grid, grid[:, :1]], axis=1)
+        centres, amplitude = np.empty_like(corners), np.float32(scale * decay ** (-2 * level))
         grid = np.empty((2 * len(grid), 2 * grid.shape[1]), np.float32)
         _halve_spacing(corners, draws, amplitude, centres, grid)
     return grid
@@ -49,13 +48,13 @@ def _halve_spacing(
 ) -> None:
     _, height, width = draws.shape
     for i in range(height):
-        top, bottom = corners[i], corners[i + 1]
+        top, bottom = corners[i], corners[(i + 1) % height]
         for j in range(width):
             around = top[j] + top[j + 1] + bottom[j] + bottom[j + 1]
             centres[i, j + 1] = _perturbed_mean(around, draws[0, i, j], amplitude)
         centres[i, 0] = centres[i, width]
     for i in range(height):
-        top, bottom = corners[i], corners[i + 1]
+        top, bottom = corners[i], corners[(i + 1) % height]
         above, between = centres[i - 1], centres[i]
         even, odd = fine[2 * i], fine[2 * i + 1]
         for j in range(width):

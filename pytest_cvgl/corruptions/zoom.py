@@ -5,10 +5,9 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from pytest_cvgl.corruptions.filters import GUARD, magnified_span, pad, rows_of, scratch
+from pytest_cvgl.corruptions.filters import GUARD, magnified_span, rows_of, scratch, with_spare_row
 from pytest_cvgl.corruptions.lanes import LANES, converted, reader, store
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import helper, kernel
@@ -37,7 +36,7 @@ def zoomed(image: Image, severities: Sequence[int]) -> list[Image]:
     """The image at each of the severities. The five have 58 layers, but only 23 different ones."""
     height, width, _ = image.shape
     outs = np.empty((len(severities), *rows_of(image).shape), np.uint8)
-    padded = pad(image, 0, cv2.BORDER_REPLICATE)
+    padded = with_spare_row(image)
     plan = _plan(height, width, tuple(severities))
     stretched = scratch((len(plan.rows), 2, 3 * width + _RUN), np.uint16)
     _average_layers(padded, plan, stretched, scratch((len(plan.rows), LANES), np.int32), outs)
