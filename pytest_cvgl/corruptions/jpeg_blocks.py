@@ -56,23 +56,26 @@ def code_blocks(plane: Array, width: int, quantizer: Array) -> None:
     """
     stride = plane.shape[1]
     for top in range(0, len(plane), 8):
-        for at in range(top * stride, top * stride + width, _WIDTH):
-            rows = _load(plane, at, stride)
-            for bits in (13 - 2, 13 + 2):
-                rows = _forward(transposed(rows), bits)
-            for k in range(8):
-                step = _row(quantizer, 2 * k * _WIDTH)
-                factor = converted(_row(quantizer, (2 * k + 1) * _WIDTH), np.int32)
-                size = max(rows[k], rows[k] * -1) + step * 4  # Halves round away from zero.
+        places = range(top * stride, top * stride + width, _WIDTH)
+        for bits in (13 - 2, 13 + 2):
+            for at in places:
+                rows = _forward(transposed(_load(plane, at, stride)), bits)
+                for k in range(8):
+                    store(plane, at + k * stride, rows[k])
+        for k in range(8):
+            step = _row(quantizer, 2 * k * _WIDTH)
+            factor = converted(_row(quantizer, (2 * k + 1) * _WIDTH), np.int32)
+            for at in places:
+                value = _row(plane, at + k * stride)
+                size = max(value, value * -1) + step * 4  # Halves round away from zero.
                 kept = converted(converted(size, np.int32) * factor >> 16, np.int16) * step
                 kept = where(kept * 8 > size, kept - step, kept)
-                store(plane, at + k * stride, where(rows[k] < 0, kept * -1, kept))
-        for at in range(top * stride, top * stride + width, _WIDTH):
-            rows = _load(plane, at, stride)
-            for bits in (13 - 2, 13 + 2 + 3):
-                rows = transposed(_inverse(rows, bits))
-            for k in range(8):
-                store(plane, at + k * stride, min(max(rows[k], -128), 127))
+                store(plane, at + k * stride, where(value < 0, kept * -1, kept))
+        for bits, limit in ((13 - 2, 32767), (13 + 2 + 3, 127)):
+            for at in places:
+                rows = transposed(_inverse(_load(plane, at, stride), bits))
+                for k in range(8):
+                    store(plane, at + k * stride, min(max(rows[k], -limit - 1), limit))
 
 
 @helper
