@@ -34,4 +34,4 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Make a function that only kernels call. With no wrapper for Python, it compiles sooner."""
-    return cast(Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
+    return register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function)

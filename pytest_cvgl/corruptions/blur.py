@@ -42,17 +42,15 @@ def _glass(image: Image, severity: int, rng: Generator, side: int) -> Image:
     shifts = np.arange(-reach, reach)
     moves = np.add.outer(shifts * pixels.shape[1], shifts).ravel()
     for _ in range(sweeps):
-        _scramble(pixels.ravel(), *pixels.shape, reach, moves, random_levels(rng, pixels.size))
+        _scramble(pixels.ravel(), pixels.shape[1], reach, moves, random_levels(rng, pixels.size))
     pane[:] = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
     return gaussian_blur(blurred, sigma, out=blurred)
 
 
 @kernel
-def _scramble(
-    flat: Array, height: int, width: int, reach: int, moves: Array, levels: Array
-) -> None:
+def _scramble(flat: Array, width: int, reach: int, moves: Array, levels: Array) -> None:
     """Overwrite each pixel with a neighbour, last pixel first. It is a copy, not an exchange."""
-    for i in range(height - reach, reach, -1):
+    for i in range(flat.size // width - reach, reach, -1):
         for at in range(i * width + width - reach, i * width + reach, -1):
             move = moves[np.uint64((levels[np.uint64(at)] * moves.size) >> 16)]
             flat[np.uint64(at)] = flat[np.uint64(at + move)]

@@ -44,24 +44,27 @@ def _scale_and_offset(rows: Array, scale: np.float32, offsets: Array, out: Array
 def pixelate(image: Image, severity: int, rng: Generator) -> Image:
     height, width, _ = image.shape
     row_starts, shown_rows = _cells(height, PIXELATE_PERCENT[severity - 1])
-    column_starts, shown_columns = _cells(width, PIXELATE_PERCENT[severity - 1])
-    widths = np.diff(column_starts)
-    widths = widths.repeat(3 * widths)  # for each value in a row, of the cell that it is in
-    shares, is_wide = scratch(widths.shape, np.float32), scratch(widths.shape, np.int16)
-    shares[: widths.size], is_wide[: widths.size] = 1 / widths, widths - widths.min()
-    padded, rows = with_spare_row(image), np.empty((row_starts.size - 1, 3 * width), np.uint8)
-    means = scratch((3 * width + 1,), np.uint8)
-    _average_cells(
-        padded,
-        row_starts,
-        widths.min(),
-        is_wide,
-        shares,
-        3 * column_starts[shown_columns],
-        means,
-        rows,
+    rows = np.empty((row_starts.size - 1, 3 * width), np.uint8)
+    columns, means = (
+        _columns(width, PIXELATE_PERCENT[severity - 1]),
+        scratch((3 * width + 1,), np.uint8),
     )
+    _average_cells(with_spare_row(image), row_starts, *columns, means, rows)
     return np.asarray(rows[shown_rows]).reshape(image.shape)
+
+
+@lru_cache(maxsize=32)
+def _columns(width: int, percent: int) -> tuple[int, Array, Array, Array]:
+    """The arguments of `_average_cells` that describe the cells along a row.
+
+    They are the narrower cells' width; for each value, whether its cell is wider and its share of
+    that cell; and for each pixel, the value at which the cell that it shows starts.
+    """
+    starts, shown = _cells(width, percent)
+    widths = np.diff(starts).repeat(3 * np.diff(starts))
+    is_wide, shares = scratch(widths.shape, np.int16), scratch(widths.shape, np.float32)
+    is_wide[: widths.size], shares[: widths.size] = widths - widths.min(), 1 / widths
+    return int(widths.min()), is_wide, shares, 3 * starts[shown]
 
 
 @lru_cache(maxsize=64)

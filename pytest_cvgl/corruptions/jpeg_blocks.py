@@ -71,6 +71,7 @@ def code_blocks(plane: Array, width: int, quantizer: Array) -> None:
                 kept = converted(converted(size, np.int32) * factor >> 16, np.int16) * step
                 kept = where(kept * 8 > size, kept - step, kept)
                 store(plane, at + k * stride, where(value < 0, kept * -1, kept))
+        # Only the last pass clips, to the range of a sample.
         for bits, limit in ((13 - 2, 32767), (13 + 2 + 3, 127)):
             for at in places:
                 rows = transposed(_inverse(_load(plane, at, stride), bits))
@@ -91,7 +92,8 @@ def _forward(x: Rows, bits: int) -> Rows:
     s0, s1, s2, s3 = x[0] + x[7], x[1] + x[6], x[2] + x[5], x[3] + x[4]
     f0, f4, f2, f6 = _even_part(s0 + s3, s1 + s2, s0 - s3, s1 - s2)
     f1, f3, f5, f7 = _odd_part(x[0] - x[7], x[1] - x[6], x[2] - x[5], x[3] - x[4])
-    return descaled((f0, f1, f2, f3, f4, f5, f6, f7), bits)
+    rows: Rows = descaled((f0, f1, f2, f3, f4, f5, f6, f7), bits)
+    return rows
 
 
 @helper
@@ -100,7 +102,9 @@ def _inverse(f: Rows, bits: int) -> Rows:
     d0, d1, d2, d3 = _odd_part(f[1], f[3], f[5], f[7])
     e0, e1, e3, e2 = _even_part(f[0], f[4], f[2], f[6])
     s0, s1, s2, s3 = e0 + e3, e1 + e2, e1 - e2, e0 - e3
-    return descaled((s0 + d0, s1 + d1, s2 + d2, s3 + d3, s3 - d3, s2 - d2, s1 - d1, s0 - d0), bits)
+    sums = s0 + d0, s1 + d1, s2 + d2, s3 + d3, s3 - d3, s2 - d2, s1 - d1, s0 - d0
+    rows: Rows = descaled(sums, bits)
+    return rows
 
 
 @helper

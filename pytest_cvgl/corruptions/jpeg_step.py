@@ -70,6 +70,7 @@ def _luma_and_chroma(pixels: Array, at: int) -> tuple[Lanes, Lanes, Lanes]:
     green = converted(green, np.int16)
     red, blue = green - converted(red, np.int16), green - converted(blue, np.int16)
     luma = products(red, -19595, blue, -7471)
+    # libjpeg rounds the chroma's halves down.
     chroma = products(red, 11059, blue, -32768) - 1, products(red, -32768, blue, 5329) - 1
     luma, blue, red = descaled((luma, *chroma), 16)
     return luma + green - 128, blue, red

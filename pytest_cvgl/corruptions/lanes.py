@@ -18,7 +18,7 @@ See https://numba.readthedocs.io/en/stable/extending/low-level.html.
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -27,19 +27,20 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 64  # As `float32`, these fill half of AVX2's registers.
+Lanes: TypeAlias = Any  # for annotations, since their operators exist only in kernels
 
 _INDEX = ir.IntType(32)
 
 
-class Lanes(types.Type):
+class LanesType(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(f"Lanes({dtype}, {count})")
 
 
-@register_model(Lanes)
+@register_model(LanesType)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: Lanes) -> None:
+    def __init__(self, manager: Any, lanes: LanesType) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
@@ -55,11 +56,11 @@ def reader(dtype: type[np.number], count: int) -> Any:
     The array must hold all of those values. As with any index in a kernel, only
     `NUMBA_BOUNDSCHECK=1` checks that it does.
     """
-    wanted = Lanes(from_dtype(np.dtype(dtype)), count)
+    wanted = LanesType(from_dtype(np.dtype(dtype)), count)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         array = signature.args[0]
-        stored = Lanes(array.dtype, count)
+        stored = LanesType(array.dtype, count)
         start, size = _locate(context, builder, array, stored, *values)
         if context.enable_boundscheck:
             for index in (values[1], builder.add(values[1], size.type(count - 1))):
@@ -79,7 +80,7 @@ def filled(_: Any, number: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return as_lanes(context, builder, signature.return_type, [number], values[:1])[0]
 
-    return Lanes(number, count.literal_value)(number, count), generate
+    return LanesType(number, count.literal_value)(number, count), generate
 
 
 @in_kernels
@@ -89,13 +90,13 @@ def converted(_: Any, lanes: Any, dtype: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _converted(context, builder, values[0], lanes, signature.return_type)
 
-    return Lanes(dtype.dtype, lanes.count)(lanes, dtype), generate
+    return LanesType(dtype.dtype, lanes.count)(lanes, dtype), generate
 
 
 @in_kernels
 def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
     """Write to `array.flat[at:]`, but not past its end. Bytes are clipped and rounded down."""
-    stored = Lanes(array.dtype, lanes.count)
+    stored = LanesType(array.dtype, lanes.count)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         start, size = _locate(context, builder, array, stored, *values[:2])
@@ -134,15 +135,15 @@ def where(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
         choices = as_lanes(context, builder, signature.return_type, signature.args[1:], values[1:])
         return builder.select(values[0], *choices)
 
-    kinds = (if_true, if_false, Lanes(types.int16, condition.count))
-    lanes = next(kind for kind in kinds if isinstance(kind, Lanes))
+    kinds = (if_true, if_false, LanesType(types.int16, condition.count))
+    lanes = next(kind for kind in kinds if isinstance(kind, LanesType))
     return lanes(condition, if_true, if_false), generate
 
 
 @in_kernels
 def looked_up(_: Any, table: Any, indices: Any) -> Any:
     """Return `table.flat[index]` for each lane of unsigned indices."""
-    lanes = Lanes(table.dtype, indices.count)
+    lanes = LanesType(table.dtype, indices.count)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         entries = context.make_array(table)(context, builder, values[0]).data
@@ -155,7 +156,7 @@ def looked_up(_: Any, table: Any, indices: Any) -> Any:
     return lanes(table, indices), generate
 
 
-def _locate(context: Any, builder: Any, kind: Any, lanes: Lanes, array: Any, at: Any) -> Any:
+def _locate(context: Any, builder: Any, kind: Any, lanes: LanesType, array: Any, at: Any) -> Any:
     """A pointer to the lanes at an index, and the array's size."""
     if kind.layout != "C":
         raise TypeError("Lanes need a contiguous array.")
@@ -164,14 +165,14 @@ def _locate(context: Any, builder: Any, kind: Any, lanes: Lanes, array: Any, at:
     return builder.bitcast(builder.gep(array.data, [at]), pointer), array.nitems
 
 
-def _converted(context: Any, builder: Any, value: Any, source: Lanes, target: Lanes) -> Any:
+def _converted(context: Any, builder: Any, value: Any, source: LanesType, target: LanesType) -> Any:
     wanted, old, new = context.get_value_type(target), source.dtype, target.dtype
     if old == new:
         return value
     if new == types.float32:
         return builder.sitofp(value, wanted) if old.signed else builder.uitofp(value, wanted)
     if old == types.float32:
-        whole = Lanes(types.int32, source.count)
+        whole = LanesType(types.int32, source.count)
         value = builder.fptosi(value, context.get_value_type(whole))
         return _converted(context, builder, value, whole, target)
     if new.bitwidth > old.bitwidth:
@@ -181,7 +182,7 @@ def _converted(context: Any, builder: Any, value: Any, source: Lanes, target: La
     return builder.trunc(value, wanted)
 
 
-def as_lanes(context: Any, builder: Any, lanes: Lanes, kinds: Any, values: Any) -> list[Any]:
+def as_lanes(context: Any, builder: Any, lanes: LanesType, kinds: Any, values: Any) -> list[Any]:
     """The values as lanes of one kind. A number fills every lane."""
 
     def spread(value: Any, kind: Any) -> Any:
@@ -213,8 +214,8 @@ def _define(function: Any, build: Callable[..., Any], name: str) -> None:
     """Teach Numba what a function of two operands means when the left one is lanes."""
 
     def result_type(left: Any, right: Any) -> Any:
-        if isinstance(left, Lanes) and (right == left or isinstance(right, types.Number)):
-            return Lanes(types.boolean, left.count) if build is _compare else left
+        if isinstance(left, LanesType) and (right == left or isinstance(right, types.Number)):
+            return LanesType(types.boolean, left.count) if build is _compare else left
         return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -223,8 +224,8 @@ def _define(function: Any, build: Callable[..., Any], name: str) -> None:
         return build(name, builder, *operands, lanes.dtype)
 
     type_callable(function)(lambda _: result_type)
-    for right in (Lanes, types.Number):
-        lower_builtin(function, Lanes, right)(generate)
+    for right in (LanesType, types.Number):
+        lower_builtin(function, LanesType, right)(generate)
 
 
 _define(operator.add, _arithmetic, "add")

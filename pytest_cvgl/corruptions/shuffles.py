@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from pytest_cvgl.corruptions.lanes import Lanes, as_lanes, in_kernels
+from pytest_cvgl.corruptions.lanes import LanesType, as_lanes, in_kernels
 from pytest_cvgl.images import Array
 
 
@@ -18,7 +18,7 @@ from pytest_cvgl.images import Array
 def dealt(_: Any, lanes: Any, hands: Any) -> Any:
     """Deal the lanes out in turn. With three hands, RGB pixels become reds, greens and blues."""
     count = hands.literal_value
-    result = types.UniTuple(Lanes(lanes.dtype, lanes.count // count), count)
+    result = types.UniTuple(LanesType(lanes.dtype, lanes.count // count), count)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         orders = np.arange(lanes.count).reshape(-1, count).T
@@ -30,7 +30,7 @@ def dealt(_: Any, lanes: Any, hands: Any) -> Any:
 @in_kernels
 def interleaved(_: Any, hands: Any) -> Any:
     """Undo `dealt`."""
-    result = Lanes(hands.dtype.dtype, hands.dtype.count * hands.count)
+    result = LanesType(hands.dtype.dtype, hands.dtype.count * hands.count)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         order = np.arange(result.count).reshape(hands.count, -1).T
@@ -58,7 +58,7 @@ def products(_: Any, a: Any, a_weight: Any, b: Any, b_weight: Any) -> Any:
     """Return `a * a_weight + b * b_weight` in 32 bits, for operands of 16 bits.
 
     The sums are in the order that suits the processor, and `descaled` puts them back. Until then
-    they can be combined only with numbers and with other such sums.
+    they must not meet lanes that are in the usual order.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -68,19 +68,19 @@ def products(_: Any, a: Any, a_weight: Any, b: Any, b_weight: Any) -> Any:
         sums = [_dot(context, builder, _pick(builder, operands[::2], o), weights) for o in orders]
         return _pick(builder, sums, range(a.count))
 
-    return Lanes(types.int32, a.count)(a, types.int16, b, types.int16), generate
+    return LanesType(types.int32, a.count)(a, types.int16, b, types.int16), generate
 
 
 @in_kernels
 def descaled(_: Any, sums: Any, bits: Any) -> Any:
-    """Divide a tuple of `products` by `2**bits` and round halves up. Each must fit in 16 bits."""
+    """Divide each of a tuple of `products` by `2**bits`, rounding halves up, to fit in 16 bits."""
     count = sums.dtype.count
-    result = types.UniTuple(Lanes(types.int16, count), sums.count)
+    result = types.UniTuple(LanesType(types.int16, count), sums.count)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         [shift] = as_lanes(context, builder, sums.dtype, [types.int32], values[1:])
         one, lines = shift.type([1] * count), []
-        half = builder.shl(one, builder.sub(shift, one))
+        half = builder.lshr(builder.shl(one, shift), one)
         for value in cgutils.unpack_tuple(builder, values[0]):
             pieces = _pieces(builder, builder.ashr(builder.add(value, half), shift), 8)
             packed = [
@@ -134,10 +134,10 @@ def _pieces(builder: Any, value: Any, count: int) -> list[Any]:
 
 
 def _pick(builder: Any, vectors: Any, order: Any) -> Any:
-    """Choose lanes by their indices in up to four vectors that are laid end to end."""
-    if len(vectors) > 2:
+    """Choose lanes by their indices in vectors that are laid end to end."""
+    while len(vectors) > 2:
         both = range(2 * vectors[0].type.count)
-        vectors = [_pick(builder, vectors[:2], both), _pick(builder, vectors[2:], both)]
+        vectors = [_pick(builder, vectors[n : n + 2], both) for n in range(0, len(vectors), 2)]
     indices = np.ravel(order).tolist()
     mask = _vector(32, len(indices))(indices)
     return builder.shuffle_vector(vectors[0], vectors[-1], mask)

@@ -66,7 +66,7 @@ def snow(image: Image, severity: int, rng: Generator) -> Image:
 def _lengthen(field: Array, step: float, out: Array) -> None:
     """Linearly. OpenCV's warps round positions to 1/32 pixel in some versions and not in others."""
     for i in range(len(out)):
-        before = min(np.int64(i * step), len(field) - 2)
+        before = min(int(i * step), len(field) - 2)
         upper, lower, weight = field[before], field[before + 1], np.float32(i * step - before)
         for j in range(upper.size):
             out[i, j] = upper[j] + weight * (lower[j] - upper[j])
@@ -102,7 +102,8 @@ def _whiten(image: Image, flakes: Array, scene_weight: np.float32, out: Image) -
 
 def frost(image: Image, severity: int, rng: Generator, textures: Textures | None = None) -> Image:
     scene_weight, texture_weight = map(np.float32, FROST[severity - 1])
-    layer, top, left = random_window(textures or procedural_textures(), *image.shape[:2], rng)
+    height, width, _ = image.shape
+    layer, top, left = random_window(textures or procedural_textures(), height, width, rng)
     out = np.empty_like(image)
     _blend(rows_of(image), scene_weight, rows_of(layer[top:]), 3 * left, texture_weight, out)
     return out

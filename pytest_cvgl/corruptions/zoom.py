@@ -9,6 +9,7 @@ import numpy as np
 
 from pytest_cvgl.corruptions.filters import GUARD, magnified_span, rows_of, scratch, with_spare_row
 from pytest_cvgl.corruptions.lanes import LANES, converted, reader, store
+from pytest_cvgl.corruptions.shuffles import descaled, products
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import helper, kernel
 
@@ -17,7 +18,8 @@ ZOOM = ((1, 11), (1, 15), (2, 10), (2, 12), (3, 10))
 
 _ONE = 256  # Interpolation weights are whole numbers of 256ths, so every sum is exact.
 _RUN = 32  # values stretched at a time
-_run, _integers = reader(np.uint16, _RUN), reader(np.int32, LANES)
+_MIDDLE = 128  # Stretched rows are centred on zero, so that they fit in `int16`.
+_run, _shorts, _integers = reader(np.int16, _RUN), reader(np.int16, LANES), reader(np.int32, LANES)
 
 
 class _Plan(NamedTuple):
@@ -38,7 +40,7 @@ def zoomed(image: Image, severities: Sequence[int]) -> list[Image]:
     outs = np.empty((len(severities), *rows_of(image).shape), np.uint8)
     padded = with_spare_row(image)
     plan = _plan(height, width, tuple(severities))
-    stretched = scratch((len(plan.rows), 2, 3 * width + _RUN), np.uint16)
+    stretched = scratch((len(plan.rows), 2, 3 * width + _RUN), np.int16)
     _average_layers(padded, plan, stretched, scratch((len(plan.rows), LANES), np.int32), outs)
     return list(outs.reshape(-1, *image.shape))
 
@@ -66,7 +68,7 @@ def _samples(length: int, percents: Array) -> tuple[Array, Array]:
     spans = [magnified_span(length, Fraction(100 + int(percent), 100)) for percent in percents]
     positions = np.array([first + step * np.arange(length) for first, _, step in spans])
     before = np.minimum(positions.astype(np.int64), length - 2)
-    return before, np.rint((positions - before) * _ONE).astype(np.uint16)
+    return before, np.rint((positions - before) * _ONE).astype(np.int16)
 
 
 def _runs(columns: Array) -> Array:
@@ -100,15 +102,20 @@ def _average_layers(
         for j in range(0, width, LANES):
             for z in range(len(rows)):
                 top, weight_below = rows[z, i], row_weights[z, i]
-                upper = _integers(stretched[z, top % 2], j) * (_ONE - weight_below)
-                lower = _integers(stretched[z, 1 - top % 2], j) * weight_below
-                store(layers, z * LANES, upper + lower)
+                upper, lower = (
+                    _shorts(stretched[z, top % 2], j),
+                    _shorts(stretched[z, 1 - top % 2], j),
+                )
+                store(layers, z * LANES, products(upper, _ONE - weight_below, lower, weight_below))
+            plain = (_shorts(padded, i * width + j) - _MIDDLE) * _ONE
             for k in range(len(outs)):
-                total = _integers(padded, i * width + j) * (2 * _ONE**2)
+                count = 2 + member_starts[k + 1] - member_starts[k]
+                total = products(plain, _ONE, plain, _ONE) + count * _MIDDLE * _ONE**2
                 for member in range(member_starts[k], member_starts[k + 1]):
                     total += _integers(layers, members[member] * LANES)
-                share = 1 / (_ONE**2 * (2.0 + member_starts[k + 1] - member_starts[k]))
-                store(outs[k, i], j, converted(total, np.float32) * share + GUARD)
+                mean = converted(total, np.float32) * (1 / (_ONE**2 * count)) + GUARD
+                (in_order,) = descaled((converted(mean, np.int32),), 0)
+                store(outs[k, i], j, in_order)
 
 
 @helper
@@ -117,4 +124,4 @@ def _stretch(padded: Array, row: int, runs: Array, weights: Array, out: Array) -
     for run in range(len(runs)):
         to, at = runs[run, 0], row * padded.shape[1] + runs[run, 1]
         left, right = _run(padded, at), _run(padded, at + 3)
-        store(out, to, left * _ONE + (right - left) * _run(weights, to))
+        store(out, to, (left - _MIDDLE) * _ONE + (right - left) * _run(weights, to))
