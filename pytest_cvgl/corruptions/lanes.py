@@ -103,12 +103,20 @@ def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
         value = _converted(context, builder, values[2], lanes, stored)
         room = builder.sub(size, values[1])
         fits = builder.icmp_signed(">=", room, room.type(lanes.count))
-        # LLVM finds the fast way to store interleaved lanes only if one instruction stores them.
         spare = cgutils.alloca_once(builder, value.type)
-        builder.store(value, builder.select(fits, start, spare), align=1)
-        with cgutils.if_unlikely(builder, builder.not_(fits)):
-            count = _extreme(">", builder, room, room.type(0), types.intp)
-            cgutils.raw_memcpy(builder, start, spare, count, array.dtype.bitwidth // 8)
+        # LLVM finds the fast way to interleave three channels only before a single store.
+        has_one_store = lanes.count % 3 == 0
+        if has_one_store:
+            builder.store(value, builder.select(fits, start, spare), align=1)
+        with builder.if_else(fits, likely=True) as (whole, cut_short):
+            with whole:
+                if not has_one_store:
+                    builder.store(value, start, align=1)
+            with cut_short:
+                if not has_one_store:
+                    builder.store(value, spare)
+                count = _extreme(">", builder, room, room.type(0), types.intp)
+                cgutils.raw_memcpy(builder, start, spare, count, array.dtype.bitwidth // 8)
 
     return types.none(array, types.intp, lanes), generate
 
