@@ -109,6 +109,8 @@ def clusters(runs: int) -> None:
             low, high = interval(after, "retrieval", metric, [CLEAN])
             covered += low <= 0.8 <= high
             alarms += Drop(before, after, "retrieval", metric, [CLEAN]).interval()[0] > 0
+            if not is_told:
+                continue
             gates = assemble_gates(["clean: recall@1 >= 0.78"], after, before)
             stopped = stopped_early(after, gates)
             early += stopped.has_estimates
@@ -118,8 +120,10 @@ def clusters(runs: int) -> None:
             )
         print(
             f"By {'building' if is_told else 'query'}, of {runs} runs: {covered} 95% intervals "
-            f"cover, {alarms} drops are confirmed at 2.5%, {early} stop early, {wrong} wrongly"
+            f"cover, and {alarms} drops are confirmed at 2.5%"
         )
+        if is_told:
+            print(f"  {early} runs stop early, and {wrong} of them with another verdict")
 
 
 def saved_results(_: int) -> None:

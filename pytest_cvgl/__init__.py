@@ -6,7 +6,7 @@ them, for type checkers and for `lazy_loader` alike.
 PYTEST_DONT_REWRITE, or pytest would warn a script that imports it before `pytest.main`.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> object:

@@ -18,7 +18,13 @@ REFERENCE_DIR = Path(os.environ.get("CVGL_REFERENCE_DIR", "")).resolve()
 # pytester forgets the modules that a run imported, and compiled ones cannot be imported twice.
 for module in pkgutil.walk_packages(pytest_cvgl.__path__, "pytest_cvgl."):
     importlib.import_module(module.name)
-for name in ("timm", "onnxruntime"):
+for name in (
+    "timm",
+    "onnxruntime",
+    "pandas",
+    "fontTools.subset",
+    "matplotlib.backends.backend_pdf",
+):
     importlib.import_module(name)
 numba.njit(lambda: None)()  # Numba imports most of itself on first use
 gc.freeze()  # each run inside a test ends with several collections
@@ -41,6 +47,7 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CVGL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("CVGL_DATA", raising=False)
+        patch.setenv("PYTEST_ADDOPTS", "-p no:anyio -p no:huggingface_hub")  # for a quicker start
         yield
 
 

@@ -78,12 +78,16 @@ class Scene:
             before = reference[0].outcomes[self.breakage.task, reference[1]]
             answers.append((before, EARLIER, 3, f"{name} (small, blue)"))
         for own, colour, radius, name in answers:
-            if len(own.get("bearing", ())) > at:  # results of format 1 may have no bearings
+            if len(own.get("points", ())) > at:
+                place = complex(*own["points"][at, slot] / THOUSANDTHS)
+            elif len(own.get("bearing", ())) > at:
                 turn = math.tau * own["bearing"][at, slot] / BEARINGS
                 miss = cmath.rect(own["error"][at, slot] / MILLIMETRES, turn)
                 place = truth + complex(miss.real / extent[0], miss.imag / extent[1])
-                marks.append(Mark(place, self._heading(own, slot), colour, radius))
-                names.append(name)
+            else:  # release 0.1.0 kept only the first queries' answers
+                continue
+            marks.append(Mark(place, self._heading(own, slot), colour, radius))
+            names.append(name)
         return f"Poses: {', '.join(names)}", with_marks(image, marks, extent[0])
 
     def _pose_in_the_retrieved_tile(self, outcomes: Outcomes, index: int) -> tuple[str, Image]:

@@ -18,6 +18,8 @@ def test_a_gate_fails_its_subsets_own_test_in_a_few_lines(cvgl, report, either_w
             f"  recall@1 is {scores['clean']['recall@1']:.2%} on clean images",
             "  95% interval: *% to *% (24 queries)",
             "  gate: fog-5: recall@1 >= 99%",
+            "  worst query: * in fog-5, where the true tile ranks *",
+            "  cvgl show * fog-5 * --data=cvusa=*",
             "*= cvgl =*",
         ],
         consecutive=True,
