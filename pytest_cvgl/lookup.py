@@ -17,10 +17,17 @@ from pytest_cvgl.storage import digest
 
 _FRAMES_SHOWN = 6
 
+_OURS = ("pytest_cvgl", "pytest_cvgl_examples")
+
 
 def registered(kind: str) -> dict[str, str]:
-    """The `module:attr` behind each name in the entry-point group for that kind of thing."""
-    return {point.name: point.value for point in entry_points(group=f"pytest_cvgl.{kind}s")}
+    """The `module:attr` behind each name in the entry-point group for that kind of thing.
+
+    If a user's package has a name that one of our releases adds later, theirs keeps it.
+    """
+    points = entry_points(group=f"pytest_cvgl.{kind}s")
+    ours_first = sorted(points, key=lambda point: point.module.partition(".")[0] not in _OURS)
+    return {point.name: point.value for point in ours_first}
 
 
 def find(kind: str, name: str, known: Mapping[str, str]) -> Any:

@@ -8,7 +8,7 @@ from pytest_cvgl import OptionError, check_corruption, corrupt, strategies
 from pytest_cvgl.corruptions import CORRUPTIONS
 from support.pictures import scene
 
-EXTRAS = "unknown_heading", "limited_fov", "low_light", "lens_occlusion"
+EXTRAS = "unknown_heading", "limited_fov", "low_light", "lens_occlusion", "cloud"
 
 
 @pytest.mark.parametrize("name", [*CORRUPTIONS, *EXTRAS])

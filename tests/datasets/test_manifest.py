@@ -132,7 +132,7 @@ def test_unusable_localizations_fail(tmp_path, methods, message):
 
 def test_one_photograph_may_be_asked_about_in_several_tiles(tmp_path):
     text = (
-        "ground,aerial,Heading,fx,fy,cx,cy\ng/2.jpg,a/1.png,-30°,7,8,6,1.5\ng/2.jpg,a/2.png,45,,,,"
+        "ground,aerial,Heading,FX,fy,cx,cy\ng/2.jpg,a/1.png,-30°,7,8,6,1.5\ng/2.jpg,a/2.png,45,,,,"
     )
     first, second = read(tmp_path, text).queries
     assert (first.id, first.heading, first.intrinsics) == (
@@ -151,8 +151,8 @@ def test_radians_are_not_taken_for_degrees(tmp_path):
 
 def test_several_true_tiles_and_clusters(tmp_path):
     text = "ground,aerial,aerial_place,other_aerials,cluster\n"
-    text += "g/é 1.jpg,a/1.png,Mill,,Drive 1\ng/2.jpg,a/2.png,,a/1.png | a\\3.png,drive 1\n"
-    text += ",a/3.png,mill,,"
+    text += "g/é 1.jpg,a/1.png,Mill,,Drive 1\ng/2.jpg,a/2.png,,a/1.png | a\\3.png,drive\xa01\n"
+    text += ",a/3.png,mill.,,"
     touch([tmp_path / "a/3.png"])
     first, second = read(tmp_path, text).queries
     assert first.true_tiles == ("a/1.png", "a/3.png")

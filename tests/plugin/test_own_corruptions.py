@@ -9,6 +9,7 @@ import pytest
 from pytest_cvgl import CorruptionError, OptionError, Subset, corrupt, evaluate, load_results
 from pytest_cvgl.cli import main
 from pytest_cvgl.enhance import Corrupt
+from pytest_cvgl.lookup import registered
 from support.adapters import Pixels
 from support.layouts import register
 
@@ -182,3 +183,8 @@ def test_corrupt_and_the_training_transform_take_it():
     transform = pickle.loads(pickle.dumps(Corrupt("clean,mine.py:invert")))
     inverted = {transform(black, np.random.default_rng(seed)).mean() for seed in range(50)}
     assert inverted == {0, 51, 102, 153, 204, 255}
+
+
+def test_a_registered_name_of_the_users_wins_over_ours(pytester):
+    register(pytester, "pytest_cvgl.corruptions", {"cloud": "mine:cloud"})
+    assert registered("corruption")["cloud"] == "mine:cloud"

@@ -160,7 +160,8 @@ def test_a_full_run_goes_on_from_one_that_stopped_early(cvgl, pytester, report):
     cvgl(*logged, "--cvgl-early-stop", "--cvgl-report=early", data=data)
     log.unlink()
     cvgl(*logged, "--cvgl-early-stop", "--cvgl-resume", "--cvgl-report=again", data=data)
-    again, early = ({**report(name), "provenance": None} for name in ("again", "early"))
+    again, early = report("again"), report("early")
+    again["provenance"]["date"] = early["provenance"]["date"]
     assert (images_encoded(log, ""), again) == (0, early)
     log.unlink()
     result = cvgl(*logged, "--cvgl-resume", "--cvgl-report=out", data=data)
