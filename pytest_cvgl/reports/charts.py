@@ -71,7 +71,7 @@ def _severity(field: Field, task: str) -> Iterator[Chart]:
         e for e in field.entries if e.figure(task, metric, [CLEAN])
     ] or field.entries
     if others:
-        series = [line(entry.marked_name, entry, names) for entry in entries]
+        series = [line(entry.marked_name(), entry, names) for entry in entries]
     elif len(names) <= len(SEVERITIES):
         series = [line(name, first, [name]) for name in names]
     else:
@@ -156,7 +156,7 @@ def _curves(
         subsets = [subset for subset in shared if subset != CLEAN] or [CLEAN]
         over = f"the mean of {len(subsets)} corrupted subsets" if len(subsets) > 1 else subsets[0]
         return f"Each line is for {over}.", [
-            s for e in entries for s in line(e.marked_name, e, subsets)
+            s for e in entries for s in line(e.marked_name(), e, subsets)
         ]
     levels = sorted({subset.severity for subset in shared} - {0})
     scopes = {str(subset): [subset] for subset in (CLEAN, MIXED) if subset in shared}

@@ -15,6 +15,8 @@ from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import Subset, in_order
 from pytest_cvgl.tasks.metric import Metric
 
+NOT_THE_PAPERS = {"heading", "fov", "view", "gallery"}  # parts of a protocol that the papers lack
+
 
 class Figure(NamedTuple):
     """A figure in the unit of a table, with its deviation if it is the mean of several."""
@@ -37,11 +39,13 @@ class Entry:
         scaled = [metric.unit.in_tables * value for value in values if value is not None]
         return averaged(scaled) if len(scaled) == len(values) else None
 
-    @property
-    def marked_name(self) -> str:
+    def marked_name(self, with_protocol: bool = True) -> str:
         """Its name, with whatever a reader must know before quoting its figures."""
+        about = self.runs[0].provenance
+        protocol = (f"{k}={v}" for k, v in about["dataset_protocol"].items() if k in NOT_THE_PAPERS)
         marks = {
-            "synthetic": any(run.provenance["synthetic"] for run in self.runs),
+            **dict.fromkeys(protocol, with_protocol),
+            "synthetic": about["synthetic"] and with_protocol,
             "partial": any(run.provenance["partial"] for run in self.runs),
             "estimate": any(run.has_estimates for run in self.runs),
             "broken": any(run.faults for run in self.runs),

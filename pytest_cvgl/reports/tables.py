@@ -164,6 +164,7 @@ def overview(results: Results, task: str) -> Table:
 
     rows = [row(metric.title, metric.base, metric) for metric in results.metrics(task)]
     note = "The brackets hold 95% intervals."
+    note += " ~ marks an estimate." if results.has_estimates else ""
     if len(columns) > 1:
         rows.append(row("RCE %", "rce", share))
         note += f" RCE is the relative drop in {share} from clean."

@@ -22,7 +22,7 @@ from pytest_cvgl.images import read_image
 from pytest_cvgl.subsets import BENCHMARK, CLEAN, MIXED
 from support.adapters import Broken, Pixels, thumbnail
 from support.layouts import write_cvusa
-from support.outcomes import stored
+from support.outcomes import placements
 from support.plans import make_plan
 
 
@@ -120,7 +120,7 @@ class Awkward(RetrievalModel):
 def test_dicts_views_reused_buffers_and_extreme_scales_change_nothing(tiny, scale):
     model = Awkward(scale)
     ours, plain = (evaluate(each, tiny, "fog", batch_size=5) for each in (model, Pixels()))
-    np.testing.assert_equal(stored(ours), stored(plain))
+    np.testing.assert_equal(placements(ours), placements(plain))
     assert model.training
 
 

@@ -15,7 +15,7 @@ from pytest_cvgl.tasks import gallery as ranking
 from support import adapters
 from support.adapters import BothRoles, Pixels
 from support.layouts import write_marked_manifest
-from support.outcomes import stored
+from support.outcomes import placements
 
 
 def too_much(*_, **__):
@@ -62,7 +62,7 @@ def test_python_gets_it_as_an_error_of_its_own_kind(tiny, monkeypatch):
 def test_ranking_a_few_rows_at_a_time_changes_nothing(tiny, monkeypatch):
     whole = evaluate(Pixels(), tiny, "fog")
     monkeypatch.setattr(ranking, "_SCORES_AT_ONCE", 5 * 24)
-    np.testing.assert_equal(stored(evaluate(Pixels(), tiny, "fog")), stored(whole))
+    np.testing.assert_equal(placements(evaluate(Pixels(), tiny, "fog")), placements(whole))
 
 
 def test_the_gallery_keeps_only_the_descriptors_of_a_model_with_both_roles(tmp_path):
@@ -84,11 +84,11 @@ def test_the_gallery_keeps_only_the_descriptors_of_a_model_with_both_roles(tmp_p
 
     dataset = open_dataset("csv", write_marked_manifest(tmp_path))
     ours, plain = (evaluate(m, dataset, "fog-3", batch_size=8) for m in (WithMaps(), BothRoles()))
-    np.testing.assert_equal(stored(ours), stored(plain))
+    np.testing.assert_equal(placements(ours), placements(plain))
 
 
 @pytest.mark.parametrize(("cores", "during"), [(2, 2), (8, 3)])
-def test_torchs_threads_fit_the_cores_and_are_restored(tiny, monkeypatch, cores, during):
+def test_torchs_threads_fit_the_cores_and_are_replacements(tiny, monkeypatch, cores, during):
     class Counts(Pixels):
         def encode_ground(self, batch):
             seen.add(torch.get_num_threads())

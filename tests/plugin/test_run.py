@@ -59,7 +59,7 @@ def test_nothing_is_written_to_the_dataset(cvgl, tiny_root):
 
 def test_part_of_the_80_is_never_shown_as_the_papers_mean(cvgl, report):
     result = cvgl("--cvgl-subsets=fog,noise", "--cvgl-report=out")
-    result.stdout.fnmatch_lines(["*25 selected"])
+    result.stdout.fnmatch_lines(["*mean of 25"])
     assert report()["mean"] == {}
     assert "rce" in report()["selected"]["retrieval"]
 
@@ -88,7 +88,7 @@ def test_a_model_with_both_roles_is_scored_on_both_from_one_pass(cvgl, pytester,
     )
     result.assert_outcomes(passed=6 + 6 + 1)
     result.stdout.fnmatch_lines(
-        ["*test_localization[[]csv-pixelate-3] PASSED*", "Leeds *", "across groups *±*"]
+        ["*test_localization[[]csv-pixelate-3] PASSED*", "Leeds *", "groups' mean *±*"]
     )
     assert images_encoded(log, "ground") == 24 * (6 + 1)  # and the wrong images
     assert report()["scores"]["localization"]["clean"]["groups"]["São Paulo"]["queries"] == 8

@@ -24,6 +24,7 @@ from support.mistakes import (
     Rounds,
     SometimesLost,
 )
+from support.outcomes import placements
 from support.small_models import SMALL, small
 
 
@@ -59,7 +60,7 @@ def score(cvgl, mosaics_file):
 @pytest.mark.parametrize("method", ["prepare_ground", "encode_ground", "similarity"])
 def test_a_cache_keyed_on_the_id_gets_the_true_scores(mosaics, method):
     cached, plain = (evaluate(m, mosaics, "snow,mixed") for m in (Caches("id", method), Mosaics()))
-    np.testing.assert_equal(cached.outcomes, plain.outcomes)
+    np.testing.assert_equal(placements(cached), placements(plain))
     assert cached["snow-5"].recall() < 0.9
 
 
@@ -140,7 +141,9 @@ def large_gallery(tmp_path_factory):
 @pytest.mark.parametrize("how", mistakes.NORMALIZATIONS)
 def test_a_similarity_gets_the_ranks_of_one_call_on_the_whole_gallery(large_gallery, how):
     (dataset, plain), model = large_gallery, Normalizes(how)
-    np.testing.assert_equal(evaluate(model, dataset, "fog-5", queries=64).outcomes, plain.outcomes)
+    np.testing.assert_equal(
+        placements(evaluate(model, dataset, "fog-5", queries=64)), placements(plain)
+    )
     assert plain["fog-5"].recall() < 0.9
     assert model.widest == (1024 if how == "none" else 1100)
 

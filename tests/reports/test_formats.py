@@ -89,6 +89,14 @@ def test_everything_that_was_scored_is_in_the_tables(tmp_path):
     assert " & ".join(["mine", "90.00", *expected.values(), "33.75", "62.50"]) in files["table.tex"]
 
 
+def test_a_table_of_corrupted_tiles_is_never_taken_for_the_papers(tmp_path):
+    results = full_run(0.8, 0.6)
+    results.provenance |= {"official_queries": 100, "dataset_protocol": {"view": "aerial"}}
+    files = written(tmp_path, {"mine": results})
+    assert all("mine (view=aerial)" in files[name] for name in ("table.csv", "table.tex"))
+    assert "(paper)" not in files["table.tex"] + files["report.html"]
+
+
 def test_a_mean_of_medians_is_called_that(tmp_path):
     errors = {"clean": np.ones(40)} | {f"fog-{n}": np.full(40, 2.0 * n) for n in range(1, 6)}
     results = made_up("localization", errors)

@@ -55,9 +55,10 @@ def test_results_load_and_are_judged_without_torch(tmp_path):
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b"set()"
 
 
-def test_a_file_of_format_1_still_opens_whole(tmp_path):
-    """Written from generated data by the first release. Never regenerate it."""
-    stored = Path(__file__).with_name("format-1.json")
+@pytest.mark.parametrize("name", ["format-1.json", "format-1-with-poses.json"])
+def test_a_file_of_format_1_still_opens_whole(tmp_path, name):
+    """Releases 0.1.0 and 0.2.0 wrote these from generated data. Never regenerate them."""
+    stored = Path(__file__).with_name(name)
     save_results(load_results(stored), tmp_path)
     before, after = (json.loads(path.read_text()) for path in (stored, tmp_path / "results.json"))
     for task, subsets in before["scores"].items():

@@ -57,12 +57,12 @@ def full_run(clean, corrupted, count=100, **exceptions):
 
 
 def stored(results):
-    """The outcomes as they are saved, in which a confidence's rounding makes no difference."""
+    """The outcomes as they are saved, so that fresh results compare with loaded ones."""
     return {key: results.graded(*key) for key in results.outcomes}
 
 
 def placements(results):
-    """The outcomes without confidences, whose last digits depend on the device or runtime."""
+    """The outcomes without confidences, whose last digits depend on the order of the arithmetic."""
     return {
         key: {name: column for name, column in columns.items() if name != "confidence"}
         for key, columns in results.outcomes.items()

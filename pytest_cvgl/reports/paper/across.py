@@ -35,7 +35,7 @@ def _joined(task: str, parts: Sequence[tuple[Field, Sequence[Column]]]) -> list[
     differs: dict[str, set[int]] = {}
     start = 0
     for field, columns in parts:
-        rows = rows_of(field, task, columns)
+        rows = rows_of(field, task, columns, with_protocol=False)  # the headings name it
         for row in rows:
             figures.setdefault(row.name, [None] * width)[start : start + len(columns)] = row.figures
             # A mark is against the field's first row, which must be the table's too.
@@ -121,7 +121,7 @@ def _robotcar(field: Field) -> PaperTable:
         ]
         if runs:
             rows.append(
-                Row(entry.marked_name, [Figure(*spread(own).values()) for own in by_traversal])
+                Row(entry.marked_name(), [Figure(*spread(own).values()) for own in by_traversal])
             )
     about = field.runs[0].provenance
     is_the_papers = about["split"] == "test" and about["dataset_protocol"] == {"up": "heading"}

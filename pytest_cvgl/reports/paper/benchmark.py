@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from pytest_cvgl.reports.comparison import Field, Figure, averaged
+from pytest_cvgl.reports.comparison import NOT_THE_PAPERS, Field, Figure, averaged
 from pytest_cvgl.reports.paper.published import PUBLISHED_RECALL, PUBLISHED_SIZES
 from pytest_cvgl.reports.paper.table import Column, PaperTable, Row, rows_of
 from pytest_cvgl.subsets import (
@@ -23,7 +23,6 @@ from pytest_cvgl.tasks.metric import ERRORS, Metric, error_statistic, recall
 
 _CATEGORY = {name: category for category, names in CATEGORIES.items() for name in names}
 _SHORT_NAMES = {"brightness": "Bright", "pixelate": "Pixel", "jpeg_compression": "JPEG"}
-_ALTERING = {"heading", "view", "gallery"}  # the protocols that the paper does not have
 
 
 def tables_of(field: Field, task: str) -> Iterator[PaperTable]:
@@ -177,7 +176,9 @@ def _short_name(corruption: str) -> str:
 
 def _published_recall(field: Field) -> dict[str, tuple[float, ...]]:
     about = field.runs[0].provenance
-    is_the_papers = field.is_a_whole_real_split and not about["dataset_protocol"].keys() & _ALTERING
+    is_the_papers = (
+        field.is_a_whole_real_split and not about["dataset_protocol"].keys() & NOT_THE_PAPERS
+    )
     if not (is_the_papers and about["gallery_size"] == about["official_queries"]):
         return {}
     return PUBLISHED_RECALL.get(about["dataset"], {})

@@ -87,7 +87,9 @@ class PaperTable:
         return Cell(text, is_best, number in row.differs)
 
 
-def rows_of(field: Field, task: str, columns: Sequence[Column]) -> list[Row]:
+def rows_of(
+    field: Field, task: str, columns: Sequence[Column], with_protocol: bool = True
+) -> list[Row]:
     """A row for each entry that has a figure in any of these columns."""
     rows, first = [], None
     for entry in field.entries:
@@ -96,7 +98,7 @@ def rows_of(field: Field, task: str, columns: Sequence[Column]) -> list[Row]:
             first = first or entry
             numbers = (n for n, figure in enumerate(figures) if figure and entry is not first)
             differs = frozenset(n for n in numbers if _differ(first, entry, task, columns[n]))
-            rows.append(Row(entry.marked_name, figures, differs))
+            rows.append(Row(entry.marked_name(with_protocol), figures, differs))
     return rows
 
 
