@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import pytest_cvgl
+from support import warm_workers
 from support.layouts import write_cvusa
 
 # Resolved at import, before any test changes the working directory.
@@ -48,6 +49,15 @@ def private_environment(tmp_path_factory):
         patch.setenv("CVGL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("CVGL_DATA", raising=False)
         patch.setenv("PYTEST_ADDOPTS", "-p no:anyio -p no:huggingface_hub")  # for a quicker start
+        yield
+
+
+@pytest.fixture(autouse=True)
+def quick_workers(request):
+    """Workers on a real GPU must be pinned to it before torch is imported."""
+    with pytest.MonkeyPatch.context() as patch:
+        if warm_workers.CONTEXT and not request.node.get_closest_marker("gpu"):
+            patch.setattr("execnet.gateway_io.Popen2IOMaster", warm_workers.WarmWorker)
         yield
 
 

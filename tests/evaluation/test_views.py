@@ -49,17 +49,20 @@ def test_a_query_and_its_tile_get_separate_draws(tiny):
 
 
 def test_one_gallery_is_in_memory_and_none_is_left_on_disk(tiny):
+    def galleries():
+        return sum(type(thing) is Gallery for thing in gc.get_objects())
+
     class Counts(Pixels):
         most = 0
 
         def encode_aerial(self, batch):
-            alive = sum(type(thing) is Gallery for thing in gc.get_objects())
-            Counts.most = max(Counts.most, alive)
+            Counts.most = max(Counts.most, galleries())
             return super().encode_aerial(batch)
 
     gc.collect()
+    of_other_tests = galleries()
     evaluate(Counts(), tiny, "fog", view="aerial", loaders=0)
-    assert Counts.most == 0
+    assert Counts.most == of_other_tests
     assert list(cache_folder().glob("runs/*/gallery/fog-*.pt")) == []
 
 
