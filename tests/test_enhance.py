@@ -120,3 +120,9 @@ def test_workers_and_epochs_draw_differently_and_a_seed_repeats_them(files, kind
     assert len(set(batches)) == 4
     torch.manual_seed(0)
     assert [tuple(batch.tolist()) for batch in loader] == batches[:2]
+
+
+def test_clahe_draws_no_random_numbers():
+    before = torch.get_rng_state()
+    clahe(np.zeros((16, 16, 3), np.uint8))
+    assert torch.get_rng_state().equal(before)

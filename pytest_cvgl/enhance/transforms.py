@@ -23,9 +23,13 @@ STRATEGIES = {"standard": 0.0, "enhanced": 1.0, "half": 0.5}
 
 
 class Transform(ABC):
+    is_random = True
+
     def __call__(self, image: Picture, rng: Generator | None = None) -> Picture:
         # NumPy's own global state would repeat in every worker of a DataLoader.
-        rng = rng or np.random.default_rng(int(torch.randint(2**62, (), device="cpu")))
+        rng = rng or np.random.default_rng(
+            int(torch.randint(2**62, (), device="cpu")) if self.is_random else 0
+        )
         if isinstance(image, PIL.Image.Image):
             pixels = np.array(image.convert("RGB"))
             return cast(Picture, PIL.Image.fromarray(self.apply(pixels, rng)))
@@ -37,6 +41,8 @@ class Transform(ABC):
 
 class _Clahe(Transform):
     """As the authors apply it: to each channel, with a clip limit of 2 and 8×8 tiles."""
+
+    is_random = False
 
     def apply(self, image: Image, rng: Generator) -> Image:
         equalizer = cv2.createCLAHE(2.0, (8, 8))  # it holds buffers, so threads cannot share one

@@ -74,7 +74,7 @@ def requests_of(plan: Plan, unit: Unit) -> Iterator[tuple[Step, Request]]:
             yield "tiles", plan.request(dataset.tile_view, tiles, unit.subsets)
         queries = plan.indices[batch.start : batch.stop]
         yield "queries", plan.request(dataset.query_view, queries, unit.subsets)
-        if in_tiles and CLEAN in unit.subsets:
+        if CLEAN in unit.subsets and any(TASKS[task].has_decoys for task in plan.tasks):
             others = [plan.indices[(at + 1) % len(plan.indices)] for at in batch]
             yield "decoys", plan.request(dataset.query_view, others, [CLEAN])
 
@@ -150,9 +150,11 @@ class BlockScorer:
         answers, tiles = self.answers[subset], self._tiles[subset]
         question = Question(ground, tiles, partial(self._retrieved.encoded, subset))
         for task in self._tasks:
-            if task.answers_in_tiles or not is_decoy:
-                by_task = answers.to_decoys if is_decoy else answers.to_queries
-                by_task[task.name].append(task.answer(self._model, question, answers))
+            if not is_decoy:
+                answers.to_queries[task.name].append(task.answer(self._model, question, answers))
+            elif task.has_decoys:
+                answer = task.answer_decoys(self._model, question, answers)
+                answers.to_decoys[task.name].append(answer)
         if not is_decoy:
             answers.metas += ground.metas
             answers.tile_metas += zip(*(tile.metas for tile in tiles), strict=True)

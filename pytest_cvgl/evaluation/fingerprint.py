@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from pytest_cvgl.evaluation.plan import Plan
@@ -45,7 +46,7 @@ def fingerprint_of(
     values: dict[str, Any] = must_match(provenance, Match.RESUME) | {
         "dataset's index": (
             [(query.id, *query[2:]) for query in plan.order],  # all but the path
-            [(tile.id, tile.metres_per_pixel) for tile in dataset.gallery],
+            [tile._replace(path=Path(), cut=None, needs=()) for tile in dataset.gallery],
         ),
         "dataset's files": (
             plan.query_files.tolist(),

@@ -7,7 +7,7 @@ from contextlib import closing
 from joblib import cpu_count
 
 from pytest_cvgl.corruptions.own import Choice, OwnCorruption, choose
-from pytest_cvgl.datasets.records import Dataset
+from pytest_cvgl.datasets.records import Dataset, Tile
 from pytest_cvgl.errors import DataError, OptionError, unknown_name
 from pytest_cvgl.evaluation.plan import Plan
 from pytest_cvgl.evaluation.planning import make_plan, with_gallery_of
@@ -31,16 +31,20 @@ _SHRINKINGS = (1, 2, 4, 16, 64)  # of the number of pixels, if no quality is low
 
 
 def scored_image(
-    dataset: Dataset, query_id: str, subset: Choice, seed: int = 0, *, view: str = "ground"
+    dataset: Dataset, query_id: str | Tile, subset: Choice, seed: int = 0, *, view: str = "ground"
 ) -> Image:
     """The very pixels that the model was given for this query in this subset.
 
+    For a tile's pixels, give one of `dataset.gallery` in place of the id.
     `seed` and `view` are those of the run. A corruption of your own is `file.py:flare-3`.
     """
     subsets, _ = choose(subset, *[s.own_corruptions for s in dataset.published.values()][:1])
     if len(subsets) > 1:
         raise OptionError(f"{subset} is several subsets. Name one, such as {subsets[0]}.")
     plan = make_plan(dataset, Options(subsets=subset, seed=seed, view=view, queries=1))
+    if isinstance(query_id, Tile):
+        index = dataset.tile_index[query_id.id]
+        return plan.picture_of(dataset.tile_view, index, subsets[0]).pixels
     ids = [query.id for query in dataset.queries]
     if query_id not in ids:
         raise unknown_name("query", str(query_id), ids, "Each of dataset.queries has its id.")

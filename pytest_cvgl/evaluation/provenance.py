@@ -53,6 +53,9 @@ def blank_results(plan: Plan, choice: ModelChoice | None = None) -> Results:
         skipped_files=dataset.skipped_files,
         gallery_size=len(dataset.gallery),
         gallery_files=digest(sorted(tiles)),  # names and sizes, which need no image to be read
+        gallery_labels=digest(
+            sorted((t.id, round(t.metres_per_pixel or 0, 6), t.place) for t in dataset.gallery)
+        ),
         queries=len(plan.queries),
         seed=plan.seed,
         mixed_order=[str(subset) for subset in plan.mixed_order],

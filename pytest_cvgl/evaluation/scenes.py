@@ -47,7 +47,8 @@ class Scene:
         true = dataset.tile_index[query.tile]
         retrieved = (true + int(outcomes["top"][self.position])) % len(dataset.gallery)
         if self.plan.corrupts_tiles and self.breakage.subset != CLEAN:
-            yield "True tile, clean", _shrunk(dataset.gallery[true].read(), self.tile_pixels)
+            clean = dataset.gallery[true].read()
+            yield "True tile, clean", _shrunk(clean, self.tile_pixels, may_grow=True)
         yield "True tile", self._tile(true)[0]
         if "spot" in outcomes:
             yield self._pose_in_the_retrieved_tile(outcomes, retrieved)

@@ -64,6 +64,8 @@ def aligned_baseline(baseline: Results, run: Results) -> Results:
     elif len(changed := _relabelled(aligned.truth, run.truth)):
         names = abbreviate([run.truth.ids[index] for index in changed], 2)
         raise _refusal(f"has other labels or image files for {len(changed):,} queries: {names}")
+    elif _have_tiles_moved(aligned.truth, run.truth):
+        raise _refusal("has other coordinates for the tiles")
     outcomes = {
         (task, subset): _outcomes(aligned, run, task, subset)
         for task in run.tasks
@@ -77,6 +79,12 @@ def check_same_benchmark(baseline: Results, run: Results) -> None:
     theirs, ours = baseline.provenance, run.provenance
     has_frost = any(subset.corruption in ("frost", "mixed") for subset in run.subsets)
     occasion = Match.BASELINE | Match.FROST if has_frost else Match.BASELINE
+    is_narrowed = all("gallery" in about["dataset_protocol"] for about in (theirs, ours))
+    if is_narrowed and theirs["queries"] != ours["queries"]:
+        raise _refusal(
+            f"has {theirs['queries']:,} queries and this run has {ours['queries']:,}, and a "
+            "narrowed gallery is chosen for its queries"
+        )
     for name, there, here in differences(theirs, ours, occasion):
         raise _refusal(f"differs in its {name}: {_shown(there)} there, {_shown(here)} here")
     depends_on_the_batch = theirs.get("batch_dependent") or ours.get("batch_dependent")
@@ -101,7 +109,20 @@ def _relabelled(before: Truth, now: Truth) -> Column:
     changed = before.labels != now.labels
     if before.headings is not None and now.headings is not None:
         changed |= abs(before.headings - now.headings) > 1  # by more than their rounding
+    if before.query_points is not None and now.query_points is not None:
+        changed |= abs(before.query_points - now.query_points).max(axis=1) > 1
     return np.flatnonzero(changed)
+
+
+def _have_tiles_moved(before: Truth, now: Truth) -> bool:
+    if before.tile_points is None or now.tile_points is None:
+        return False
+    # A gallery may be listed in another order, and another processor may round another way.
+    these, those = (
+        np.concatenate([points[truth.tiles], np.sort(points, axis=0)])
+        for truth, points in ((before, before.tile_points), (now, now.tile_points))
+    )
+    return bool(abs(these - those).max() > 1)
 
 
 def _check_soundness(baseline: Results, run: Results) -> None:

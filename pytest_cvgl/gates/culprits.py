@@ -9,6 +9,7 @@ from pytest_cvgl.results.breakage import Breakage
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.storage import from_here
 from pytest_cvgl.subsets import Subset
+from pytest_cvgl.tasks.metric import CONFIDENCE_SOURCES
 
 
 def trail_to_worst_query(gate: Gate, subset: Subset, results: Results) -> Iterator[str]:
@@ -17,6 +18,9 @@ def trail_to_worst_query(gate: Gate, subset: Subset, results: Results) -> Iterat
     for position in breakage.in_order(gate.metric, gate.group)[:1].tolist():
         query = results.truth.ids[position]
         yield f"worst query: {query} in {subset}, where {breakage.story(position)}"
+        if gate.metric.source in CONFIDENCE_SOURCES:
+            is_accepted = results.column(gate.task, subset, "accepted")[position].any()
+            yield f"Its confidence is {'' if is_accepted else 'not '}high enough to be accepted."
         if results.saved_as is None:
             yield "To see it, call save_results(results, 'out') and run:"
         yield show_command(results, subset, query)

@@ -3,9 +3,8 @@
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN
 from pytest_cvgl.tasks import TASKS
+from pytest_cvgl.tasks.task import SIGNIFICANCE
 
-# At most this share of models that ignore the ground image gets through.
-SIGNIFICANCE = 0.001
 # With too few queries, a perfect model could not be told from a lucky one.
 _FEW_QUERIES = 20
 

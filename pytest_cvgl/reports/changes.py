@@ -11,7 +11,7 @@ from pytest_cvgl.tasks.metric import Metric
 
 State = Literal["regression", "excused", "improved", "steady"]
 STATES: dict[State, tuple[str, str]] = {  # each one's sign and meaning
-    "regression": ("▼", "regression: it failed a gate"),
+    "regression": ("▼", "failed a gate"),
     "excused": ("?", "past the tolerance, but excused as noise"),
     "improved": ("▲", "improved, with a 95% interval clear of zero"),
     "steady": ("", "within the tolerance, or not gated"),

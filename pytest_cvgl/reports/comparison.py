@@ -1,7 +1,7 @@
 """Sorting runs into those that can be compared, and naming them so that they can be told apart."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
@@ -101,12 +101,10 @@ def run_names(runs: Sequence[Results], paths: Sequence[str]) -> list[str]:
         settings = {key: about.get(key) for key in ("dataset", "queries", "seed")}
         return about.get("model_arguments", {}) | about["dataset_protocol"] | settings
 
-    def detail(run: Results) -> str:
-        alike = [facts(other) for other in runs if name_of(other) == name_of(run)]
-        own = facts(run).items()
-        return ", ".join(f"{k}={v}" for k, v in own if any(other.get(k) != v for other in alike))
-
-    names = [f"{name_of(run)} ({detail(run)})" if detail(run) else name_of(run) for run in runs]
+    names = [
+        _with_differences(run, [other for other in runs if name_of(other) == name_of(run)], facts)
+        for run in runs
+    ]
     uses = Counter(names)
     return [f"{n} ({path})" if uses[n] > 1 else n for n, path in zip(names, paths, strict=True)]
 
@@ -118,11 +116,38 @@ def fields_of(runs: Mapping[str, Results]) -> list[Field]:
         if fitting is None:
             groups.append(fitting := {})
         fitting[name] = run
-    titles = [benchmark(next(iter(group.values()))) for group in groups]
-    return [
-        _field(title if titles.count(title) == 1 else f"{title}, as in {next(iter(group))}", group)
-        for title, group in zip(titles, groups, strict=True)
-    ]
+    firsts = dict(next(iter(group.items())) for group in groups)
+    return [_field(_title(next(iter(group)), firsts), group, runs) for group in groups]
+
+
+def _title(name: str, firsts: Mapping[str, Results]) -> str:
+    """A field is named for its benchmark, and if need be for its files or its first run."""
+    title = benchmark(firsts[name])
+    paths = {
+        other: "".join(run.provenance.get("data_options", [])[:1]).split("=", 2)[2:]
+        for other, run in firsts.items()
+        if benchmark(run) == title
+    }
+    if len(paths) == 1:
+        return title
+    is_clear = paths[name] and list(paths.values()).count(paths[name]) == 1
+    return f"{title}, {paths[name][0]}" if is_clear else f"{title}, as in {name}"
+
+
+def _model_name(run: Results, runs: Mapping[str, Results]) -> str:
+    """A run's label, or else its model with the arguments that vary. It is the same on any data."""
+    if "label" in run.provenance:
+        return name_of(run)
+    alike = [other for other in runs.values() if name_of(other) == name_of(run)]
+    return _with_differences(run, alike, lambda own: own.provenance.get("model_arguments", {}))
+
+
+def _with_differences(
+    run: Results, alike: Sequence[Results], facts: Callable[[Results], Mapping[str, Any]]
+) -> str:
+    own = facts(run).items()
+    detail = ", ".join(f"{k}={v}" for k, v in own if any(facts(o).get(k) != v for o in alike))
+    return f"{name_of(run)} ({detail})" if detail else name_of(run)
 
 
 def _compare(runs: Sequence[Results]) -> bool:
@@ -148,13 +173,14 @@ def _common_queries(runs: Sequence[Results]) -> list[str]:
     return [query for query in first if all(own.get(query) == first[query] for own in others)]
 
 
-def _field(title: str, runs: Mapping[str, Results]) -> Field:
+def _field(title: str, runs: Mapping[str, Results], everyone: Mapping[str, Results]) -> Field:
     common = tuple(_common_queries(list(runs.values())))
     by_entry: dict[str, list[Results]] = {}
-    uses = Counter(map(name_of, runs.values()))
+    models = {name: _model_name(run, everyone) for name, run in runs.items()}
+    uses = Counter(models.values())
     for name, run in runs.items():
-        is_clear = "label" in run.provenance or uses[name_of(run)] == 1
-        by_entry.setdefault(name_of(run) if is_clear else name, []).append(_on(common, run))
+        is_clear = "label" in run.provenance or uses[models[name]] == 1
+        by_entry.setdefault(models[name] if is_clear else name, []).append(_on(common, run))
     note = ""
     if any(len(run.truth.ids) > len(common) for run in runs.values()):
         note = (

@@ -146,12 +146,24 @@ def caveats(results: Results) -> list[str]:
             f"Stopped early, after {done:,} of {planned:,} images ({results.count(CLEAN):,} "
             "clean). The scores are estimates, and cannot serve as a baseline."
         )
+    if results.baseline and (lacking := _lacking(results, results.baseline)):
+        notes.append(
+            f"Not compared: the baseline has {' and '.join(lacking)}, but this run does not."
+        )
     if results.baseline and (drifted := changed_pixels(results.baseline.provenance, about)):
         notes.append(
             f"The pixels of {abbreviate(drifted)} differ from the baseline's, as after a change of "
             "OpenCV, libjpeg or processor. Part of any difference may come from that."
         )
     return notes
+
+
+def _lacking(results: Results, baseline: Results) -> list[str]:
+    return [
+        f"a confidence in {task}" if task in results.sources else task
+        for task, sources in baseline.sources.items()
+        if task not in results.sources or "accepted" in {*sources} - {*results.sources[task]}
+    ]
 
 
 def verdict_lines(judgement: Judgement, numbered: bool = False) -> Iterator[tuple[str, str]]:
@@ -166,7 +178,7 @@ def verdict_lines(judgement: Judgement, numbered: bool = False) -> Iterator[tupl
     if not judgement.gates:
         yield "", "No gates are set, so this run only measured. Add one with --cvgl-gate."
     for comparison in judgement.blind_spots:
-        yield "", _blind_spot(comparison)
+        yield "", _blind_spot(comparison, len(judgement.results.tasks) > 1)
     if shard := judgement.results.provenance.get("shard"):
         yield (
             "",
@@ -178,14 +190,15 @@ def verdict_lines(judgement: Judgement, numbered: bool = False) -> Iterator[tupl
         yield "", "Incomplete: some subsets were not scored, or some gates were not evaluated."
 
 
-def _blind_spot(comparison: Comparison) -> str:
+def _blind_spot(comparison: Comparison, names_the_task: bool) -> str:
     metric, visible = comparison.gate.metric, comparison.smallest_visible_drop
     reach = "has too few queries to confirm any drop"
     if math.isfinite(visible):
         reach = f"needs a drop of {metric.show_drop(visible)} to confirm it reliably"
+    name = f"{comparison.gate.task} {metric}" if names_the_task else str(metric)
     largest = metric.show_drop(comparison.tolerance + comparison.margin)
     return (
-        f"With {comparison.count:,} queries, a drop in {metric} as small as the tolerance can go "
+        f"With {comparison.count:,} queries, a drop in {name} as small as the tolerance can go "
         f"unseen, because it looks like chance. The noisiest comparison {reach}. Even without that "
         f"proof, the comparison fails if it measures a drop above {largest}."
     )

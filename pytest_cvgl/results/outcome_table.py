@@ -147,9 +147,8 @@ class OutcomeTable:
         self.require_planned(absent)
         if absent:
             reasons = (self.failures[subset] for subset in absent if subset in self.failures)
-            raise NotMeasuredError(
-                f"No score for {abbreviate(absent)}. {next(reasons, '')}".strip()
-            )
+            reason = next(reasons, "The run has not scored it; finish the run with --cvgl-resume.")
+            raise NotMeasuredError(f"No score for {abbreviate(absent)}. {reason}")
 
     def per_query(
         self, task: str, metric: Metric, subset: Subset, group: str | None = None

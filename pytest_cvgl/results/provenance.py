@@ -59,6 +59,7 @@ class Provenance(TypedDict, total=False):
     corrupts_tiles: Annotated[bool, "corruption of the tiles", _ONE_RUN]
     gallery_size: Annotated[int, "gallery size", _BENCHMARK]
     gallery_files: Annotated[str, "gallery's names and file sizes", _BENCHMARK | Match.WORKERS]
+    gallery_labels: Annotated[str, "tiles' metres per pixel or places", _BENCHMARK]
     protocol_version: Annotated[int, "corruption protocol version", _BENCHMARK]
     corruptions: Annotated[str, "source of corrupted images", _BENCHMARK]
     frost: Annotated[str, "source of frost", _ONE_RUN | Match.FROST]

@@ -26,6 +26,9 @@ def in_order_of(confidences: NDArray[Any]) -> Column:
     return np.where(confidences < 0, -bits, bits)
 
 
+_NO_ANSWER = int(in_order_of(np.array(-np.inf)))
+
+
 def graded(outcomes: Outcomes, clean_confidence: Column) -> Outcomes:
     """Replace the column `confidence` with `accepted` and `confidence_step`."""
     others = dict(outcomes)
@@ -33,6 +36,7 @@ def graded(outcomes: Outcomes, clean_confidence: Column) -> Outcomes:
     # A tie with the threshold is accepted, so a constant confidence hides none of its failures.
     rejected = clean_confidence.size - math.ceil(CLEAN_ACCEPTED * clean_confidence.size)
     threshold = np.partition(clean_confidence, rejected, axis=None)[rejected]
+    threshold = max(threshold, _NO_ANSWER + 1)
     _, kinds, counts = np.unique(confidence.ravel(), return_inverse=True, return_counts=True)
     # Equal confidences take the middle of their places, which keeps a large tie in its own step.
     steps = (2 * np.cumsum(counts) - counts) * STEPS // (2 * confidence.size)

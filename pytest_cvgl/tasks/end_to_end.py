@@ -5,6 +5,7 @@ The columns of `poses.py` are stored for each query, with distances on the earth
     rank, top          as for retrieval
     spot               the answer's x and y in thousandths of that tile, to the nearest five
     covered            1 if the camera lies within the retrieved tile
+    decoy_error        clean only: the error in that tile, given another query's ground image
     centre_error       clean only: the error of answering the retrieved tile's centre
     true_points        clean only: the truth for `points`
 
@@ -22,8 +23,7 @@ from pytest_cvgl.errors import DataError
 from pytest_cvgl.geometry import displacement, is_on_earth, moved
 from pytest_cvgl.model.pose import Pose
 from pytest_cvgl.tasks import poses
-from pytest_cvgl.tasks.headings import heading_guess
-from pytest_cvgl.tasks.localization import MOST_OF_A_GUESSES_ERROR, slip_in
+from pytest_cvgl.tasks.localization import pose_guess
 from pytest_cvgl.tasks.metric import (
     CONFIDENCE_METRICS,
     CONFIDENCE_SOURCES,
@@ -40,12 +40,12 @@ from pytest_cvgl.tasks.retrieval import (
     retrieval_chance,
     retrieved_centres,
 )
-from pytest_cvgl.tasks.task import Answers, Guess, Question, Task, likeliest
+from pytest_cvgl.tasks.task import SIGNIFICANCE, Answers, Guess, Question, Task
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from pytest_cvgl.datasets.records import Dataset, Query, Tile
+    from pytest_cvgl.datasets.records import Dataset, Query
     from pytest_cvgl.model.calls import CheckedModel
 
 _FAILURES = ("wrong_tile", "wrong_place")
@@ -58,7 +58,7 @@ _GPS_METRES = 5  # how far a camera's coordinates may lie from its labelled plac
 class _Answer(NamedTuple):
     retrieval: Outcomes
     pose: Pose
-    tiles: list[Tile]
+    tiles: list[int]  # the retrieved ones, by their gallery indices
     sizes: list[tuple[int, int]]
 
 
@@ -75,6 +75,7 @@ class EndToEnd(Task):
     measured_by = dict.fromkeys(_FAILURES, "--cvgl-tasks=end_to_end")
     read_from_pose = {"heading_error": "heading"}  # noqa: RUF012
     sample_can_clear_guessing = False
+    has_decoys = True
 
     def lack_of_truth(self, dataset: Dataset) -> str | None:
         points = [*(query.point for query in dataset.queries), *(t.point for t in dataset.gallery)]
@@ -103,30 +104,38 @@ class EndToEnd(Task):
         return _Answer(
             retrieval,
             model.localize_in_each(ground, [aerial]),
-            [dataset.gallery[index] for index in retrieved],
+            retrieved,
             [(meta.width, meta.height) for meta in aerial.metas],
         )
+
+    def answer_decoys(self, model: CheckedModel, question: Question, answers: Answers) -> Pose:
+        retrieved = answers.to_queries[self.name][-1].tiles
+        return model.localize_in_each(question.ground, [question.encode_tiles(retrieved)])
 
     def outcomes(self, model: CheckedModel, answers: Answers) -> Outcomes:
         batches: list[_Answer] = answers.to_queries[self.name]
         pose = poses.joined(model, [batch.pose for batch in batches], answers)
-        tiles = [tile for batch in batches for tile in batch.tiles]
+        tiles = [answers.dataset.gallery[index] for batch in batches for index in batch.tiles]
         sizes = [size for batch in batches for size in batch.sizes]
         extents = np.array([[tile.extent(size)] for tile, size in zip(tiles, sizes, strict=True)])
         centres, cameras = (np.array([[r.point] for r in own]) for own in (tiles, answers.queries))
-        predicted = moved(centres, (pose.position - 0.5) * extents)
         to_camera = displacement(centres, cameras)
+
+        def misses(pose: Pose) -> Floats:
+            return displacement(cameras, moved(centres, (pose.position - 0.5) * extents))
 
         outcomes = {
             name: np.concatenate([batch.retrieval[name] for batch in batches])
             for name in _OF_RETRIEVAL
         }
         outcomes["confidence"] = outcomes["confidence"][:, None]
-        outcomes |= poses.pose_outcomes(pose, displacement(cameras, predicted), answers)
+        outcomes |= poses.pose_outcomes(pose, misses(pose), answers)
         outcomes["spot"] = 5 * whole(pose.position * poses.THOUSANDTHS / 5)
         outcomes["covered"] = (abs(to_camera) <= extents / 2).all(axis=-1).astype(np.int64)
         if answers.is_clean:
-            outcomes["centre_error"] = whole(np.linalg.norm(to_camera, axis=-1) * MILLIMETRES)
+            to_decoys = poses.joined(model, answers.to_decoys[self.name], answers)
+            for name, off in {"decoy_error": misses(to_decoys), "centre_error": to_camera}.items():
+                outcomes[name] = whole(np.linalg.norm(off, axis=-1) * MILLIMETRES)
         if answers.is_clean and answers.is_first:
             outcomes["true_points"] = poses.first_points(0.5 + to_camera / extents)
         return outcomes
@@ -144,26 +153,15 @@ class EndToEnd(Task):
         # Given a wrong ground image, any camera is as likely to be the nearest to the tile.
         apart = np.array([np.linalg.norm(cameras[: len(centres)] - at, axis=1) for at in centres])
         chance = retrieval_chance((apart <= apart.diagonal()[:, None]).sum(axis=1) - 1, len(apart))
-        halves = [
-            Guess(
-                chance, "the tiles that it retrieves are guesses", "a higher similarity is better"
-            )
-        ]
-        if not (good := clean["covered"][:, 0] == 1).any():
-            return halves[0]
-        error, centre_error = clean["error"][good], clean["centre_error"][good]
-        if all(
-            average(error) >= MOST_OF_A_GUESSES_ERROR * average(centre_error)
-            for average in (np.mean, np.median)
-        ):
-            ours, theirs = (
-                self.headline.show(np.median(own) / MILLIMETRES) for own in (error, centre_error)
-            )
-            comparison = f"within good tiles it is {ours}, and {theirs} at their centres"
-            halves.append(Guess(1, comparison, "x comes before y", slip_in(clean, good)))
-        if "heading" in clean and truth.headings is not None:
-            halves.append(heading_guess(clean["heading"][good, 0], truth.headings[good]))
-        return likeliest(halves)
+        good = clean["covered"][:, 0] == 1
+        if chance > SIGNIFICANCE or not good.any():
+            comparison = "the tiles that it retrieves are guesses"
+            return Guess(chance if good.any() else 1, comparison, "a higher similarity is better")
+        guess = pose_guess(clean, truth, good)
+        if guess.subject is None:
+            error = self.headline.show(np.median(clean["error"][good]) / MILLIMETRES)
+            guess = guess._replace(comparison=f"in good tiles it is {error}, {guess.comparison}")
+        return guess._replace(chance=max(chance, guess.chance))
 
 
 def _check_north_is_up(dataset: Dataset) -> None:

@@ -44,11 +44,13 @@ def heading_guess(given: Column, true: Column) -> Guess:
         lambda t: (logsumexp(t * closeness, axis=1) - np.log(errors.shape[1])).sum(),
         np.geomspace(1e-2, 30, 16),
     )
+    # Either average may win, since a fixed heading is exactly right along much of one road.
     is_nearer = closeness[:, 0].mean() > -np.log1p(fixed).mean()
-    guessed = float(np.median(fixed))
+    is_nearer |= errors[:, 0].mean() < _GOOD * fixed.mean()
+    guessed = float(fixed.mean())
     return Guess(
         chance if is_nearer else 1,
-        f"guessing gives about {MEDIAN_HEADING_ERROR.show(guessed)}",
+        f"the best fixed heading is off by {MEDIAN_HEADING_ERROR.show(guessed)} on average",
         "headings are in degrees clockwise from the tile's up. A model that does not estimate "
         "the heading should leave it out of its Pose",
         _likely_slip(answers, truth, guessed),
@@ -64,8 +66,15 @@ def _likely_slip(answers: Floats, truth: Floats, guessed: float) -> str | None:
         for factor, sign, turn in product(_UNITS, (1, -1), _TURNS)
     }
     factor, sign, turn = best = min(errors, key=errors.__getitem__)
-    if errors[best] >= _GOOD * min(errors[1, 1, 0], guessed):
-        return None
+    good = _GOOD * min(errors[1, 1, 0], guessed)
+    if errors[best] >= good:
+        offset = np.angle(np.exp(1j * np.radians(truth - answers)).sum(), deg=True)
+        if np.median(turn_between(answers + offset, truth)) >= good:
+            return None
+        return (
+            f"The headings would be good as heading {'+' if offset > 0 else '-'} "
+            f"{abs(offset):.0f}. Return the heading of the image's middle column."
+        )
     term, unit_slip = _UNITS[factor]
     slips = (
         unit_slip,

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from pytest_cvgl.model.meta import Meta
 
 # A collapsed regression head can lean the right way every time, by a centimetre.
-MOST_OF_A_GUESSES_ERROR = 0.95
+_MOST_OF_A_GUESSES_ERROR = 0.95
 _GUESSES = {"decoy_error": "with the wrong ground images", "centre_error": "at the tile's centre"}
 
 
@@ -56,7 +56,7 @@ class Localization(Task):
     }
     read_from_pose = {"heading_error": "heading"} | dict.fromkeys(CONFIDENCE_SOURCES, "confidence")
     sample_can_clear_guessing = False  # its mean error counts, which no sample bounds
-    answers_in_tiles = True
+    answers_in_tiles = has_decoys = True
 
     def sources(self, dataset: Dataset) -> tuple[str, ...]:
         return *poses.error_sources(dataset), *CONFIDENCE_SOURCES
@@ -97,27 +97,33 @@ class Localization(Task):
         return outcomes
 
     def guess(self, clean: Outcomes, truth: Truth, provenance: Mapping[str, Any]) -> Guess:
-        error, decoy_error = clean["error"], clean["decoy_error"]
-        ignores_the_image = error.sum() > MOST_OF_A_GUESSES_ERROR * decoy_error.sum()
-        # Both averages must lose, since a few lost queries can raise a useful model's mean.
-        loses_to_the_centre = "centre_error" in clean and all(
-            average(error) >= average(clean["centre_error"]) for average in (np.mean, np.median)
-        )
-        is_guess = ignores_the_image or loses_to_the_centre
-        comparisons = (
-            f"{how} it is {self.headline.show(float(np.median(clean[name])) / MILLIMETRES)}"
-            for name, how in _GUESSES.items()
-            if name in clean
-        )
-        chance = 1 if is_guess else localization_chance(error, decoy_error)
-        slip = slip_in(clean, np.full(len(error), True))
-        parts = [Guess(chance, ", and ".join(comparisons), "x comes before y", slip)]
-        if "heading" in clean and truth.headings is not None:
-            parts.append(heading_guess(clean["heading"][:, 0], truth.headings[: len(error)]))
-        return likeliest(parts)
+        return pose_guess(clean, truth, np.full(len(clean["error"]), True))
 
 
-def slip_in(clean: Outcomes, counted: NDArray[np.bool_]) -> str | None:
+def pose_guess(clean: Outcomes, truth: Truth, counted: NDArray[np.bool_]) -> Guess:
+    """Test the positions and any headings of the queries that are `counted`."""
+    error = clean["error"][counted]
+    guessed = {name: clean[name][counted] for name in _GUESSES if name in clean}
+    ignores_the_image = error.sum() > _MOST_OF_A_GUESSES_ERROR * guessed["decoy_error"].sum()
+    # Both averages must lose, since a few lost queries can raise a useful model's mean.
+    loses_to_the_centre = "centre_error" in guessed and all(
+        average(error) >= average(guessed["centre_error"]) for average in (np.mean, np.median)
+    )
+    is_guess = ignores_the_image or loses_to_the_centre
+    comparisons = (
+        f"{_GUESSES[name]} it is {MEDIAN_ERROR.show(float(np.median(errors)) / MILLIMETRES)}"
+        for name, errors in guessed.items()
+    )
+    chance = 1 if is_guess else localization_chance(error, guessed["decoy_error"])
+    slip = _slip_in(clean, counted)
+    parts = [Guess(chance, ", and ".join(comparisons), "x comes before y", slip)]
+    if "heading" in clean and truth.headings is not None:
+        true_headings = truth.headings[: len(counted)]
+        parts.append(heading_guess(clean["heading"][counted, 0], true_headings[counted]))
+    return likeliest(parts)
+
+
+def _slip_in(clean: Outcomes, counted: NDArray[np.bool_]) -> str | None:
     """Look for a slip of coordinates in the stored points of the queries that are `counted`."""
     if "true_points" not in clean:
         return None

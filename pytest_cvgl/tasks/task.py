@@ -21,6 +21,9 @@ if TYPE_CHECKING:  # saved results are judged without torch or OpenCV
     from pytest_cvgl.model.meta import Meta
     from pytest_cvgl.tasks.gallery import Gallery
 
+# At most this share of models that ignore the ground image gets through a guessing test.
+SIGNIFICANCE = 0.001
+
 
 class Question(NamedTuple):
     """One batch, as a task puts it to the model."""
@@ -83,7 +86,8 @@ class Task(ABC):
     measured_by: Mapping[str, str]  # for each source, what a run needs in order to have it
     read_from_pose: Mapping[str, str] = {}  # the sources that need an optional field of `Pose`
     sample_can_clear_guessing: bool  # or else early stopping scores every clean image
-    answers_in_tiles = False  # the model answers in each of a query's tiles, and gets decoys too
+    answers_in_tiles = False  # the model answers in each of a query's own tiles
+    has_decoys = False  # each clean batch is followed by other queries' ground images
 
     def lack_of_truth(self, dataset: Dataset) -> str | None:
         """Say why the dataset cannot score this task, if it cannot."""
@@ -98,6 +102,10 @@ class Task(ABC):
     @abstractmethod
     def answer(self, model: CheckedModel, question: Question, answers: Answers) -> Any:
         """Get the model's answers for the batch that follows those in `answers`."""
+
+    def answer_decoys(self, model: CheckedModel, question: Question, answers: Answers) -> Any:
+        """Get the model's answers for the latest batch again, with the wrong ground images."""
+        return self.answer(model, question, answers)
 
     @abstractmethod
     def outcomes(self, model: CheckedModel, answers: Answers) -> Outcomes:

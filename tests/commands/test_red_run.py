@@ -77,6 +77,15 @@ def test_scored_image_is_what_the_model_was_given(tiny_root):
             seen.append(image.tobytes())
             return super().prepare_ground(image)
 
+        def prepare_aerial(self, image):
+            seen.append(image.tobytes())
+            return super().prepare_aerial(image)
+
+    evaluate(Records(), dataset, "fog-4", view="aerial", loaders=0)
+    tile = dataset.gallery[3]
+    foggy = scored_image(dataset, tile, "fog-4", view="aerial").tobytes()
+    assert foggy in seen
+    assert foggy != tile.read().tobytes()
     evaluate(Records(), dataset, "snow-2,mixed,low_light-1", seed=7, loaders=0)
     for subset in ("clean", "snow-2", "mixed", "low_light-1"):
         assert scored_image(dataset, "0000005", subset, seed=7).tobytes() in seen

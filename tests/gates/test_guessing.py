@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from pytest_cvgl.gates.guessing import SIGNIFICANCE
 from pytest_cvgl.tasks.localization import localization_chance
 from pytest_cvgl.tasks.retrieval import retrieval_chance
+from pytest_cvgl.tasks.task import SIGNIFICANCE
 
 
 @pytest.mark.parametrize("count", [8, 31, 300])

@@ -77,6 +77,21 @@ def test_what_does_not_compare_stays_apart_under_its_own_name():
     assert texts(table)["made-up"][::2] == ["90.00", "80.00", "90.00", "70.00"]
 
 
+def test_each_variant_of_a_model_has_one_row_across_datasets():
+    def variant(keep, data):
+        about = {"data_options": [f"--data=csv={data}"], "gallery_files": data}
+        return run(keep / 10, 0.5, model_arguments={"keep": keep}, **about)
+
+    (table,) = tables_across(fields(*(variant(k, d) for d in ("a.csv", "b.csv") for k in (9, 6))))
+    assert {name: cells[::2] for name, cells in texts(table).items()} == {
+        "made-up (keep=9)": ["*90.00", "*90.00"],
+        "made-up (keep=6)": ["60.00†", "60.00†"],
+    }
+    apart = fields(variant(9, "a.csv"), variant(6, "b.csv"))
+    assert [field.title[-7:] for field in apart] == [", a.csv", ", b.csv"]
+    assert len(next(tables_across(apart)).rows) == 2
+
+
 def test_runs_of_one_adapter_get_their_own_names_and_a_trend_by_date():
     runs = [
         run(

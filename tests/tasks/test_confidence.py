@@ -79,6 +79,12 @@ def test_a_few_flagged_answers_stand_out_from_a_saturated_confidence():
     assert with_confidences(clean=(1.0 * right, right))["clean"]["confidence_auroc"] == 1
 
 
+def test_minus_infinity_is_never_accepted():
+    right = np.arange(100) >= 30
+    score = with_confidences(clean=(np.where(right, -1e300, -np.inf), right))["clean"]
+    assert (score["accepted"], score["silent_failures"]) == (0.7, 0)
+
+
 def test_a_constant_confidence_hides_no_failure():
     same, right = np.ones(100), np.arange(100) < 70
     results = with_confidences(clean=(same, np.arange(100) < 95), fog_1=(same, right))

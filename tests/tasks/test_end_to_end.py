@@ -1,5 +1,6 @@
 """Retrieving a tile, and then localizing in it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 from pytest_cvgl_examples.birdseye import Birdseye
 
 from pytest_cvgl import DataError, OptionError, evaluate, judge, open_dataset
+from pytest_cvgl.geometry import moved
+from pytest_cvgl.reports.sentences import caveats
 from pytest_cvgl.subsets import CLEAN
 from support.adapters import BothRoles
 from support.layouts import save, save_text
@@ -16,14 +19,14 @@ DEGREES = np.degrees(1 / 6_371_004)  # of latitude, in a metre
 LATITUDE = 60  # where a degree of longitude is half as long
 
 
-def write_row_of_tiles(root, answers, turned=False):
-    """Tile n is 64 m wide and lies 100n m to the east. Its camera is 16 m east of its centre."""
+def write_row_of_tiles(root, answers, turned=False, east=lambda n: 16):
+    """Tile n is 64 m wide and lies 100n m to the east. Its camera is `east` of its centre."""
     lines = ["ground,aerial,x,y,metres_per_pixel,lat,lon,aerial_lat,aerial_lon,heading"]
     for n, answer in enumerate(answers):
         save(root / f"{n}.png", numbered_tile(n))
         save(root / f"g{n}.png", spelling(*answer))
-        camera, centre = (2 * DEGREES * (100 * n + east) for east in (16, 0))
-        place = "320,160" if turned else "480,320"
+        camera, centre = (2 * DEGREES * (100 * n + off) for off in (east(n), 0))
+        place = "320,160" if turned else f"{320 + 10 * east(n)},320"
         lines.append(f"g{n}.png,{n}.png,{place},0.1,{LATITUDE},{camera},{LATITUDE},{centre},90")
     save_text(root / "manifest.csv", "\n".join(lines))
     return open_dataset("csv", root)
@@ -52,18 +55,54 @@ def test_failures_are_split_into_the_wrong_tile_and_the_wrong_place(tmp_path):
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
-        (lambda n: (n, 0.75, 0.5), None),
+        (lambda n: (n, (40 + n) / 64, 0.5), None),
         (
             lambda n: (n, 0.5, 0.5),
-            "within good tiles it is 16.000 m, and 16.000 m at their centres",
+            "in good tiles it is 17.500 m, with the wrong ground images it is 17.500 m",
         ),
+        (lambda n: (n, 49.5 / 64, 0.5), "in good tiles it is 5.000 m, with the wrong ground"),
+        (lambda n: (n, (49.5 + n / 1000) / 64, 0.5), "with the wrong ground images"),
         (lambda n: ((7 * n + 3) % 20, 0.75, 0.5), "the tiles that it retrieves are guesses"),
     ],
 )
 def test_each_half_must_beat_guessing(tmp_path, answer, message):
-    dataset = write_row_of_tiles(tmp_path, map(answer, range(20)))
+    dataset = write_row_of_tiles(tmp_path, map(answer, range(20)), east=lambda n: 8 + n)
     faults = judge(evaluate(ObeysTheImage(), dataset, "clean", tasks="end_to_end")).faults
     assert [message in fault for fault in faults] == ([True] if message else [])
+
+
+def test_other_coordinates_or_places_end_resuming_and_a_baseline(tmp_path):
+    dataset = write_row_of_tiles(
+        tmp_path, [(n, (40 + n) / 64, 0.5) for n in range(20)], east=lambda n: 8 + n
+    )
+
+    def scored(data, **options):
+        return evaluate(ObeysTheImage(), data, "clean", tasks="end_to_end", loaders=0, **options)
+
+    def with_each(field, change):
+        return replace(dataset, **{field: list(map(change, getattr(dataset, field)))})
+
+    def two_metres_south(record):
+        return record._replace(point=tuple(moved(np.array(record.point), np.array([0, 2.0]))))
+
+    baseline, shifted = scored(dataset), with_each("gallery", two_metres_south)
+    assert scored(shifted, resume=True)["clean"]["median_error"] == pytest.approx(2, abs=0.01)
+    for message, changed in {
+        "other coordinates for the tiles": shifted,
+        "other labels": with_each("queries", two_metres_south),
+        "metres per pixel or places": with_each("gallery", lambda tile: tile._replace(place="a")),
+    }.items():
+        with pytest.raises(DataError, match=message):
+            scored(changed, baseline=baseline)
+    reordered = replace(dataset, gallery=dataset.gallery[::-1])
+    assert judge(scored(reordered, baseline=baseline))
+
+
+def test_a_task_that_only_the_baseline_has_is_named(tmp_path):
+    dataset = write_row_of_tiles(tmp_path, [(n, 0.75, 0.5) for n in range(20)])
+    baseline = evaluate(ObeysTheImage(), dataset, "clean", tasks="retrieval,end_to_end")
+    results = evaluate(ObeysTheImage(), dataset, "clean", tasks="retrieval", baseline=baseline)
+    assert "Not compared: the baseline has end_to_end, but this run does not." in caveats(results)
 
 
 def test_what_cannot_be_scored_end_to_end_is_refused(tmp_path, tiny):

@@ -21,8 +21,8 @@ from pytest_cvgl import (
     open_dataset,
     save_results,
 )
-from pytest_cvgl.gates.guessing import SIGNIFICANCE
 from pytest_cvgl.tasks.headings import heading_guess
+from pytest_cvgl.tasks.task import SIGNIFICANCE
 from support import poses
 from support.layouts import write_coloured_positions
 from support.plans import make_plan
@@ -102,6 +102,14 @@ def test_headings_on_one_straight_road_can_pass_and_can_fail(tmp_path):
     dataset = open_dataset("csv", write_poses(tmp_path, headings=(64, 65)))
     assert judge(score(dataset))
     assert "a quarter turn" in judge(score(dataset, heading="h + 90")).failure_messages[0]
+
+
+def test_good_headings_pass_where_most_cameras_face_one_way():
+    truth = np.where(np.arange(100) % 5, 90_000, 270_000)
+    noise = np.random.default_rng(0).integers(-5000, 5000, 100)
+    assert heading_guess(truth + noise, truth).chance <= SIGNIFICANCE
+    assert heading_guess(90_000 + noise, truth).chance > SIGNIFICANCE
+    assert "good as heading - 45" in heading_guess(truth + noise + 45_000, truth).slip
 
 
 @pytest.mark.parametrize("spread", [10, 180])
