@@ -48,8 +48,9 @@ def files(tmp_path_factory):
     return folder / "styles", folder / "vgg.pth", folder / "decoder.pth"
 
 
-def test_clahe_equalizes_each_channel_as_the_authors_do():
-    image = scene(224, 320) // 3
+@pytest.mark.parametrize("size", [(224, 320), (375, 1242), (40, 51), (51, 40), (3, 5)])
+def test_clahe_equalizes_each_channel_as_the_authors_do(size):
+    image = (scene(375, 1242) // 3)[: size[0], : size[1]]
     expected = np.dstack(
         [cv2.createCLAHE(2.0, (8, 8)).apply(image[..., c].copy()) for c in range(3)]
     )

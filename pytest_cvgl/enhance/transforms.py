@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import cv2
 import numpy as np
 import PIL.Image
 import torch
@@ -12,6 +11,7 @@ from numpy.random import Generator
 
 from pytest_cvgl.corruptions import corrupt
 from pytest_cvgl.corruptions.own import Choice, choose
+from pytest_cvgl.enhance.equalization import equalized
 from pytest_cvgl.errors import unknown_name
 from pytest_cvgl.images import Image, checked_rgb
 from pytest_cvgl.subsets import BENCHMARK, MIXED
@@ -39,8 +39,7 @@ class _Clahe(Transform):
     """As the authors apply it: to each channel, with a clip limit of 2 and 8×8 tiles."""
 
     def apply(self, image: Image, rng: Generator) -> Image:
-        equalizer = cv2.createCLAHE(2.0, (8, 8))  # it holds buffers, so threads cannot share one
-        return cv2.merge([equalizer.apply(channel) for channel in cv2.split(image)])
+        return equalized(image)
 
 
 clahe = _Clahe()
