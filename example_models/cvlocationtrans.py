@@ -13,9 +13,10 @@ from .parts.checkpoints import State, renamed
 from .parts.extras import backbone
 from .parts.fusion import Fusion
 from .parts.pixels import IMAGENET, Image, Normalize, Size, resize
-from .parts.trainable import Pairs, Recipe, Settings, Trainable
+from .parts.trainable import Pairs, Predictions, Recipe, Settings, Trainable
 
-_SIZES = {"vigor": ((256, 512), 256), "robotcar": ((160, 240), 512)}
+# The paper does not cover KITTI, so its sizes are ours. They keep the photographs' shape.
+_SIZES = {"vigor": ((256, 512), 256), "robotcar": ((160, 240), 512), "kitti": ((192, 640), 512)}
 _VIEWS = {"1": "aerial", "2": "ground"}
 _RENAMES = {
     "^sat_": "aerial.",
@@ -39,7 +40,7 @@ _RENAMES = {
 
 class CvLocationTrans(Trainable, pytest_cvgl.LocalizationModel):
     recipe = Recipe(learning_rate=1e-4, batch_size=4, epochs=100, weight_decay=1e-4, asam=2)
-    families = ("vigor", "robotcar")
+    families = tuple(_SIZES)
     where_to_get_weights = "The authors link them from github.com/UQ-DongYuan/CVLocationTrans."
 
     def build(
@@ -91,16 +92,18 @@ class CvLocationTrans(Trainable, pytest_cvgl.LocalizationModel):
         tokens = self.fusion(ground, aerial)
         return self.classifier(tokens)[..., 0], self.regressor(tokens).sigmoid()
 
-    def localize(self, ground: torch.Tensor, aerial: torch.Tensor) -> torch.Tensor:
+    def localize(self, ground: torch.Tensor, aerial: torch.Tensor) -> pytest_cvgl.Pose:
         logits, offsets = self.heads(ground, aerial)
         best = logits.argmax(dim=1)
         corner = torch.stack([best // self.cells, best % self.cells], dim=1)
-        return (corner + offsets[range(len(best)), best]).flip(1) / self.cells + self.origin
+        position = (corner + offsets[range(len(best)), best]).flip(1) / self.cells + self.origin
+        return pytest_cvgl.Pose(position, confidence=logits.softmax(dim=1).amax(dim=1))
 
-    def loss(self, pairs: Pairs) -> torch.Tensor:
-        logits, offsets = self.heads(
-            self.encode_ground(pairs.ground), self.encode_aerial(pairs.aerial)
-        )
+    def predict(self, pairs: Pairs) -> Predictions:
+        return self.heads(self.encode_ground(pairs.ground), self.encode_aerial(pairs.aerial))
+
+    def loss(self, predictions: Predictions, pairs: Pairs) -> torch.Tensor:
+        logits, offsets = predictions
         place = ((pairs.points.flip(1) - self.origin) * self.cells).clamp(0, self.cells - 1e-3)
         row, column = place.long().T
         cell = row * self.cells + column

@@ -10,11 +10,10 @@ from torch.nn.functional import normalize, pad
 import pytest_cvgl
 
 from .parts.branches import TwoBranches
+from .parts.padding import pad_same
 from .parts.pixels import IMAGENET, Image, Normalize, Size, polar, strip
 from .parts.trainable import Recipe, Weights
-from .parts.vgg import start_for_relu, vgg_stages
-
-_FROZEN_CONVOLUTIONS = 7  # conv1 to conv3
+from .parts.vgg import partly_frozen_trunk, start_for_relu
 
 
 class Dsm(TwoBranches):
@@ -73,15 +72,12 @@ def cosine_at_best_heading(ground: torch.Tensor, aerial: torch.Tensor) -> torch.
 
 
 def branch(width: int, pretrained: bool, wraps: bool) -> nn.Sequential:
-    trunk = vgg_stages(4, width, pretrained)[:-1]
+    trunk = partly_frozen_trunk(4, width, pretrained)
     head: list[nn.Module] = []
     for number, (inputs, outputs) in enumerate(pairwise((8 * width, 4 * width, width, 16))):
         head += [nn.Conv2d(inputs, outputs, 3, (2, 1) if number < 2 else 1), nn.ReLU()]
         start_for_relu(head[-2])
     layers = [*trunk, *head[:-1]]
-    convolutions = [layer for layer in layers if isinstance(layer, nn.Conv2d)]
-    for number, convolution in enumerate(convolutions):
-        convolution.requires_grad_(not pretrained or number >= _FROZEN_CONVOLUTIONS)
     return nn.Sequential(*(Padded(x, wraps) if isinstance(x, nn.Conv2d) else x for x in layers))
 
 
@@ -97,7 +93,6 @@ class Padded(nn.Module):
         if self.wraps:
             padded = pad(pad(features, (1, 1, 0, 0), "circular"), (0, 0, 1, 1))
         else:
-            halves_evenly = self.convolution.stride[0] == 2 and features.shape[2] % 2 == 0
-            padded = pad(features, (1, 1, 0 if halves_evenly else 1, 1))
+            padded = pad_same(features, self.convolution)
         convolved: torch.Tensor = self.convolution(padded)
         return convolved

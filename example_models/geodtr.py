@@ -16,7 +16,7 @@ from .parts.branches import TwoBranches, soft_margin_triplet
 from .parts.checkpoints import State, renamed
 from .parts.pixels import SIGNED, Image, Normalize, Size, resize, strip
 from .parts.spatial_maps import PerMapLinear
-from .parts.trainable import Pairs, Recipe, Settings, Weights
+from .parts.trainable import Pairs, Predictions, Recipe, Settings, Weights
 
 STRIDE = 16
 PLAIN_TILE = (256, 256)
@@ -85,11 +85,17 @@ class GeoDtr(TwoBranches):
             return pixels.polar(image, self.size, stretch=False)
         return resize(image, PLAIN_TILE, "pillow")
 
-    def loss(self, pairs: Pairs) -> torch.Tensor:
-        ground, ground_penalty = self.ground.counterfactual(self.normalize(pairs.ground))
-        aerial, aerial_penalty = self.aerial.counterfactual(self.normalize(pairs.aerial))
-        triplet = soft_margin_triplet(ground @ aerial.T, pairs.tiles)
-        return triplet + (ground_penalty + aerial_penalty) / 2
+    def predict(self, pairs: Pairs) -> Predictions:
+        return (
+            self.ground.real_and_imagined(self.normalize(pairs.ground)),
+            self.aerial.real_and_imagined(self.normalize(pairs.aerial)),
+        )
+
+    def loss(self, predictions: Predictions, pairs: Pairs) -> torch.Tensor:
+        """The counterfactual term is low if random maps would give unlike descriptors."""
+        real, imagined = torch.stack(predictions).unbind(dim=2)
+        counterfactual = softplus(-5 * (2 - 2 * (real * imagined).sum(dim=2))).mean()
+        return soft_margin_triplet(real[0] @ real[1].T, pairs.matches) + counterfactual
 
 
 def recorded_heads(checkpoint: Path) -> int:
@@ -126,11 +132,11 @@ class Branch(nn.Module):
     def forward(self, batch: torch.Tensor) -> torch.Tensor:
         return describe(*self._features_and_maps(batch))
 
-    def counterfactual(self, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The descriptors, and a loss that is low if random maps would give unlike ones."""
+    def real_and_imagined(self, batch: torch.Tensor) -> torch.Tensor:
+        """Each image's descriptor, stacked with the descriptor that random maps would give."""
         features, maps = self._features_and_maps(batch)
-        real, imagined = describe(features, maps), describe(features, 2 * torch.rand_like(maps) - 1)
-        return real, softplus(-5 * (2 - 2 * (real * imagined).sum(dim=1))).mean()
+        imagined = describe(features, 2 * torch.rand_like(maps) - 1)
+        return torch.stack([describe(features, maps), imagined], dim=1)
 
     def _features_and_maps(self, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         features = self.resnet(batch).flatten(2)

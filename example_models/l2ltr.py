@@ -35,14 +35,24 @@ _RENAMES = {
 
 
 class L2ltr(TwoBranches):
-    recipe = Recipe(learning_rate=1e-4, batch_size=32, epochs=200, weight_decay=0.03, cosine=True)
+    recipe = Recipe(1e-4, batch_size=32, epochs=200, weight_decay=0.03, cosine=True, chunk_size=16)
     where_to_get_weights = (
         "The authors link them from github.com/yanghongji2007/cross_view_localization_L2LTR."
     )
 
-    def build(self, pretrained: bool, size: Size = (128, 512), depth: int = 12) -> None:
+    def build(
+        self,
+        pretrained: bool,
+        size: Size = (128, 512),
+        depth: int = 12,
+        width: int = 768,
+        blocks: tuple[int, int, int] = (3, 4, 9),
+    ) -> None:
+        """`depth` and `width` size the transformers, and `blocks` the ResNets."""
         self.size, self.normalize = size, Normalize(IMAGENET)
-        self.ground, self.aerial = (Hybrid(pretrained, size, depth) for _ in range(2))
+        self.ground, self.aerial = (
+            Hybrid(pretrained, size, depth, width, blocks) for _ in range(2)
+        )
 
     def from_authors(self, saved: State, path: Path) -> tuple[Settings, State]:
         state: State = {}
@@ -61,16 +71,23 @@ class L2ltr(TwoBranches):
 
 
 class Hybrid(nn.Module):
-    def __init__(self, pretrained: bool, size: Size, depth: int) -> None:
+    def __init__(
+        self, pretrained: bool, size: Size, depth: int, width: int, blocks: tuple[int, ...]
+    ) -> None:
         super().__init__()
         changes = {"num_classes": 0, "pos_drop_rate": 0.1, "proj_drop_rate": 0.1}
         self.vit = backbone(
-            "vit_base_r50_s16_384", pretrained, img_size=size, depth=depth, **changes
+            "vit_base_r50_s16_384",
+            pretrained,
+            img_size=size,
+            depth=depth,
+            embed_dim=width,
+            **changes,
         )
-        resnet = authors_resnet()
-        resnet.load_state_dict(self.vit.patch_embed.backbone.state_dict())
+        resnet, start = authors_resnet(blocks), self.vit.patch_embed.backbone.state_dict()
+        resnet.load_state_dict({key: start[key] for key in resnet.state_dict()})
         self.vit.patch_embed.backbone = resnet
-        self.key_norms = nn.ModuleList(nn.LayerNorm(self.vit.embed_dim, 1e-6) for _ in range(depth))
+        self.key_norms = nn.ModuleList(nn.LayerNorm(width, 1e-6) for _ in range(depth))
 
     def forward(self, batch: torch.Tensor) -> torch.Tensor:
         vit = self.vit
@@ -96,11 +113,11 @@ def attend(attention: Any, tokens: torch.Tensor, for_keys: torch.Tensor) -> torc
     return projected
 
 
-def authors_resnet() -> Any:
+def authors_resnet(blocks: tuple[int, ...]) -> Any:
     """timm's hybrid pads as TensorFlow does, and normalizes its shortcuts in 32 groups."""
     layers = require("timm.layers")
     resnet = require("timm.models").ResNetV2(
-        layers=(3, 4, 9),
+        layers=blocks,
         num_classes=0,
         global_pool="",
         preact=False,

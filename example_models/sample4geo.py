@@ -1,6 +1,7 @@
 """Sample4Geo (Deuser et al., 2023): one ConvNeXt for both views, trained by symmetric InfoNCE."""
 
 import math
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
@@ -11,13 +12,13 @@ import pytest_cvgl
 from .parts import extras
 from .parts.checkpoints import State, renamed
 from .parts.pixels import IMAGENET, Image, Normalize, Size, resize
-from .parts.trainable import Pairs, Recipe, Settings, Trainable, Weights
+from .parts.trainable import Pairs, Predictions, Recipe, Settings, Trainable, Weights
 
 _GROUND_SIZES = {"vigor": (384, 768), "university": (384, 384)}
 
 
 class Sample4Geo(Trainable, pytest_cvgl.RetrievalModel):
-    recipe = Recipe(learning_rate=1e-3, batch_size=128, epochs=40, weight_decay=0.01, cosine=True)
+    recipe = Recipe(1e-3, batch_size=128, epochs=40, weight_decay=0.01, cosine=True, chunk_size=8)
     families = (*Trainable.families, "university")
     where_to_get_weights = "The authors link them from github.com/Skyy93/Sample4Geo."
 
@@ -51,17 +52,18 @@ class Sample4Geo(Trainable, pytest_cvgl.RetrievalModel):
 
     def encode_ground(self, batch: torch.Tensor) -> torch.Tensor:
         halved = self.mixed_precision and batch.is_cuda and not self.training
-        with torch.autocast("cuda", torch.float16, enabled=halved):
+        # `autocast(enabled=False)` would also switch off the training loop's mixed precision.
+        with torch.autocast("cuda", torch.float16) if halved else nullcontext():
             descriptors: torch.Tensor = self.model(self.normalize(batch))
         return descriptors
 
     encode_aerial = encode_ground
 
-    def loss(self, pairs: Pairs) -> torch.Tensor:
-        ground, aerial = self.encode_ground(pairs.ground), self.encode_aerial(pairs.aerial)
-        logits = self.logit_scale.exp() * self.similarity(ground, aerial)
-        matches = (pairs.tiles[:, None] == pairs.tiles).to(logits.dtype)
+    def predict(self, pairs: Pairs) -> Predictions:
+        return self.encode_ground(pairs.ground), self.encode_aerial(pairs.aerial)
+
+    def loss(self, predictions: Predictions, pairs: Pairs) -> torch.Tensor:
+        logits = self.logit_scale.exp() * self.similarity(*predictions)
+        matches = torch.cat([pairs.matches, pairs.matches.T]).to(logits.dtype)
         target = matches / matches.sum(dim=1, keepdim=True)
-        return cross_entropy(
-            torch.cat([logits, logits.T]), target.repeat(2, 1), label_smoothing=0.1
-        )
+        return cross_entropy(torch.cat([logits, logits.T]), target, label_smoothing=0.1)

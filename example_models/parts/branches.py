@@ -6,7 +6,7 @@ from torch.nn.functional import softplus
 import pytest_cvgl
 
 from .pixels import Normalize
-from .trainable import Pairs, Trainable
+from .trainable import Pairs, Predictions, Trainable
 
 
 class TwoBranches(Trainable, pytest_cvgl.RetrievalModel):
@@ -22,14 +22,16 @@ class TwoBranches(Trainable, pytest_cvgl.RetrievalModel):
         descriptors: torch.Tensor = self.aerial(self.normalize(batch))
         return descriptors
 
-    def loss(self, pairs: Pairs) -> torch.Tensor:
-        ground, aerial = self.encode_ground(pairs.ground), self.encode_aerial(pairs.aerial)
-        return soft_margin_triplet(self.similarity(ground, aerial), pairs.tiles)
+    def predict(self, pairs: Pairs) -> Predictions:
+        return self.encode_ground(pairs.ground), self.encode_aerial(pairs.aerial)
+
+    def loss(self, predictions: Predictions, pairs: Pairs) -> torch.Tensor:
+        return soft_margin_triplet(self.similarity(*predictions), pairs.matches)
 
 
-def soft_margin_triplet(cosines: torch.Tensor, tiles: torch.Tensor) -> torch.Tensor:
-    """Over every non-matching pair of the batch, in both directions of retrieval."""
-    distances, differ = 2 - 2 * cosines, tiles[:, None] != tiles
+def soft_margin_triplet(cosines: torch.Tensor, matches: torch.Tensor) -> torch.Tensor:
+    """Average over every non-matching pair of the batch, in both directions of retrieval."""
+    distances, differ = 2 - 2 * cosines, ~matches
     matching = distances.diagonal()
     losses = softplus(10 * (matching[:, None] - distances)) + softplus(10 * (matching - distances))
     return (losses * differ).sum() / (2 * differ.sum().clamp_min(1))

@@ -10,16 +10,17 @@ import torch
 
 import pytest_cvgl
 
-from .checkpoints import (
-    State,
-    load_strictly,
-    read_checkpoint,
-    wrong_checkpoint,
-)
+from .checkpoints import State, load_strictly, read_checkpoint, wrong_checkpoint
 
 Settings: TypeAlias = dict[str, Any]  # arguments of `build`
+Predictions: TypeAlias = tuple[torch.Tensor, ...]  # each has a row for each pair
 FORMAT = 1  # of the weights that training writes
 _FAMILIES = {"demo": "cvusa", "demo-vigor": "vigor"}
+
+
+def family_of(dataset: str) -> str:
+    """The datasets of a family, such as `vigor-same` and `vigor-cross`, have like images."""
+    return _FAMILIES.get(dataset, dataset.partition("-")[0])
 
 
 class Untrained(NamedTuple):
@@ -33,26 +34,49 @@ Weights: TypeAlias = Path | str | Untrained | None
 
 
 class Recipe(NamedTuple):
+    """How a model is trained. Each field is also an option of `cvgl-train`."""
+
     learning_rate: float
     batch_size: int
     epochs: int
     weight_decay: float = 0
     cosine: bool = False  # warm up and then decay, or hold the rate
     asam: float = 0  # ρ
+    chunk_size: int = 0  # pairs whose activations are held at once; 0 means the whole batch
 
 
 class Pairs(NamedTuple):
-    """A training batch."""
+    """A training batch. Every field has a row for each pair."""
 
     ground: torch.Tensor
     aerial: torch.Tensor
-    tiles: torch.Tensor  # indices into the gallery: several ground images may share one
     points: torch.Tensor  # the camera's (x, y), as `localize` should return it
+    matches: torch.Tensor  # B×B: whether the column's tile is a true tile of the row's image
+    # A semi-positive is another tile that covers the camera, further from its centre.
+    semi_positives: torch.Tensor | None = None
+    semi_positive_points: torch.Tensor | None = None
+
+    def mapped(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Pairs":
+        """Change every tensor, even where `prepare_*` returned a dict of them."""
+
+        def changed(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: changed(item) for key, item in value.items()}
+            return None if value is None else change(value)
+
+        return Pairs(*map(changed, self))
 
 
 class Trainable(torch.nn.Module):
+    """An example model that has weights.
+
+    A training step calls `predict`, perhaps in mixed precision and on a few pairs at a time. It
+    then calls `loss` once, in full precision, with the predictions for the whole batch.
+    """
+
     recipe: ClassVar[Recipe]  # the paper's
     families: ClassVar[tuple[str, ...]] = ("cvusa", "cvact", "vigor")  # that it has sizes for
+    uses_semi_positives: ClassVar[bool] = False
     where_to_get_weights: ClassVar[str]
     build: Callable[..., None]
     """`(pretrained, **settings)`: make the layers. Its defaults are the paper's."""
@@ -61,7 +85,10 @@ class Trainable(torch.nn.Module):
         super().__init__()
         self.load(weights, dataset)
 
-    def loss(self, pairs: Pairs) -> torch.Tensor:
+    def predict(self, pairs: Pairs) -> Predictions:
+        raise NotImplementedError
+
+    def loss(self, predictions: Predictions, pairs: Pairs) -> torch.Tensor:
         raise NotImplementedError
 
     def parameter_groups(self) -> Iterator[tuple[list[torch.nn.Parameter], float]]:
@@ -123,8 +150,7 @@ class Trainable(torch.nn.Module):
 
     def _family(self, dataset: str | None, fallback: str | None) -> str:
         """Whose crops and sizes to use: those of the data, or else those that it trained with."""
-        name = dataset or ""
-        family = _FAMILIES.get(name, name.partition("-")[0])
+        family = family_of(dataset or "")
         if chosen := family if family in self.families else fallback:
             return chosen
         raise pytest_cvgl.ModelError(

@@ -1,4 +1,4 @@
-"""The convolutions of VGG16, which SAFA and DSM start from."""
+"""The convolutions of VGG16, which most of the TensorFlow-era models start from."""
 
 from collections.abc import Iterator
 
@@ -8,9 +8,10 @@ from .extras import backbone, require
 
 _STAGES = ((1, 2), (2, 2), (4, 3), (8, 3), (8, 3))  # multiples of the first width; convolutions
 _DROPOUT_FROM_STAGE = 4
+_FROZEN_CONVOLUTIONS = 7  # conv1 to conv3
 
 
-def vgg_stages(count: int, width: int, pretrained: bool) -> nn.Sequential:
+def vgg_stages(count: int, width: int, pretrained: bool, dropout: bool = True) -> nn.Sequential:
     """Each stage ends in a pool that rounds sizes up, as TensorFlow's does."""
     if not 1 <= count <= len(_STAGES):
         raise ValueError(f"VGG16 has 1 to {len(_STAGES)} stages, not {count}.")
@@ -22,7 +23,21 @@ def vgg_stages(count: int, width: int, pretrained: bool) -> nn.Sequential:
     else:
         for layer in layers:
             start_for_relu(layer)
-    return nn.Sequential(*_as_in_the_papers(layers))
+    return nn.Sequential(*_as_in_the_papers(layers, dropout))
+
+
+def partly_frozen_trunk(count: int, width: int, pretrained: bool) -> nn.Sequential:
+    """The stages without their last pool. The first three do not learn if they are pretrained."""
+    trunk = vgg_stages(count, width, pretrained)[:-1]
+    convolutions = [layer for layer in trunk if isinstance(layer, nn.Conv2d)]
+    for convolution in convolutions[:_FROZEN_CONVOLUTIONS]:
+        convolution.requires_grad_(not pretrained)
+    return nn.Sequential(*trunk)
+
+
+def channels_after(count: int, width: int) -> int:
+    """How many channels come out of that many stages."""
+    return _STAGES[count - 1][0] * width
 
 
 def start_for_relu(layer: nn.Module) -> None:
@@ -32,11 +47,11 @@ def start_for_relu(layer: nn.Module) -> None:
         nn.init.zeros_(layer.bias)
 
 
-def _as_in_the_papers(layers: nn.Sequential) -> Iterator[nn.Module]:
+def _as_in_the_papers(layers: nn.Sequential, dropout: bool) -> Iterator[nn.Module]:
     stage = 1
     for layer in layers:
         if isinstance(layer, nn.MaxPool2d):
             layer.ceil_mode, stage = True, stage + 1
         yield layer
-        if isinstance(layer, nn.ReLU) and stage >= _DROPOUT_FROM_STAGE:
+        if dropout and isinstance(layer, nn.ReLU) and stage >= _DROPOUT_FROM_STAGE:
             yield nn.Dropout(0.2)

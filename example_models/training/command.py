@@ -6,7 +6,7 @@ import shlex
 import sys
 import tempfile
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache
 from hashlib import sha256
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -19,19 +19,25 @@ import pytest_cvgl
 from pytest_cvgl import OptionError, enhance
 
 from ..parts.checkpoints import read_checkpoint
-from ..parts.trainable import Recipe, Trainable, Untrained
+from ..parts.trainable import Recipe, Trainable, Untrained, family_of
+from .chunks import default_precision
 from .loop import Training
-from .pairs import Batches
+from .options import parser
+from .pairs import Batches, Epochs
+from .suitability import check_suitable
 
-MODELS = ("cvlocationtrans", "dsm", "geodtr", "l2ltr", "safa", "sample4geo", "transgeo")
-# The data may move, so its pairs are compared in place of its options.
-_MAY_CHANGE_ON_RESUMING = ("output", "resume", "device", "epochs", "data", "data_arg")
+# The data may move, so its pairs are compared in place of its options. The run may move to other
+# hardware too.
+_MAY_CHANGE_ON_RESUMING = (
+    *("output", "resume", "epochs", "data", "data_arg"),
+    *("device", "precision", "chunk_size"),
+)
 _CORRUPTION_DRAWS = 64
 _ARGUMENTS_FOR_ONE_SPLIT = ("demo", "vigor-cross")  # a training size, or the training cities
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    options = parser().parse_args(arguments)
     try:
         train(options)
     except (pytest_cvgl.CvglError, OSError) as error:
@@ -50,9 +56,11 @@ def train(options: argparse.Namespace) -> None:
     saved = _work_so_far(output, options.resume, recorded)
     adapter: Any = entry_points(group="pytest_cvgl.models")[options.model].load()
     recipe = _recipe(adapter.recipe, options)
-    name, _, path = options.data.partition("=")
-    dataset = pytest_cvgl.open_dataset(name, path, **{"split": "train", **dict(options.data_arg)})
-    _check_fit(adapter, dataset, recipe, options.turns)
+    epochs = _training_split(adapter, options)
+    dataset = epochs(0)
+    check_suitable(adapter, dataset, options)
+    if len(dataset.queries) < recipe.batch_size:
+        raise OptionError(f"{dataset.name} has {len(dataset.queries)} pairs. Lower --batch-size.")
     transform = _enhancement(options)
     recorded["pairs"] = _pairs_hash(dataset, transform if options.corrupt else None)
     if saved and saved["options"]["pairs"] != recorded["pairs"]:
@@ -64,9 +72,10 @@ def train(options: argparse.Namespace) -> None:
     torch.manual_seed(options.seed)
     settings = {key: _literal(value) for key, value in options.set}
     start = Untrained(settings, pretrained=not (options.from_scratch or options.stage1))
-    model = _built(adapter, start, options.like or name, *filter(None, [options.stage1]))
-    batches = Batches(model, dataset, recipe.batch_size, options.seed, transform, options.turns)
-    training = Training(model, batches, recipe, options.device)
+    model = _built(adapter, start, options.like or dataset.name, *filter(None, [options.stage1]))
+    batches = Batches(model, epochs, recipe.batch_size, options.seed, transform, options.turns)
+    precision = options.precision or default_precision(options.device)
+    training = Training(model, batches, recipe, options.device, precision)
     if saved:
         training.restore(saved)
         print(f"{output} has had {training.step // batches.per_epoch} of {recipe.epochs} epochs.")
@@ -123,18 +132,22 @@ def _recipe(papers: Recipe, options: argparse.Namespace) -> Recipe:
     return recipe
 
 
-def _check_fit(adapter: type, dataset: pytest_cvgl.Dataset, recipe: Recipe, turns: bool) -> None:
-    task = "localization" if issubclass(adapter, pytest_cvgl.LocalizationModel) else "retrieval"
-    if task not in dataset.tasks:
-        raise OptionError(
-            f"{dataset.name} has no truth for {task}. Choose another dataset or model."
-        )
-    if len(dataset.queries) < recipe.batch_size:
-        raise OptionError(f"{dataset.name} has {len(dataset.queries)} pairs. Lower --batch-size.")
-    if dataset.query_view != "ground":
-        raise OptionError(f"Train on university-drone, whose weights serve {dataset.name} too.")
-    if turns and not dataset.has_panoramas:
-        raise OptionError("Only panoramas can be turned. Drop --turns.")
+def _training_split(adapter: type[Trainable], options: argparse.Namespace) -> Epochs:
+    name, _, path = options.data.partition("=")
+    arguments: dict[str, Any] = {"split": "train", **dict(options.data_arg)}
+    if adapter.uses_semi_positives and family_of(name) == "vigor":
+        arguments.setdefault("pairs", "pos+semi-pos")
+    first = pytest_cvgl.open_dataset(name, path, **arguments)
+    if family_of(name) != "kitti" or "draw" not in first.protocol:
+        return lambda epoch: first
+
+    # KITTI's training tiles are shifted and turned at random. A model could memorize one draw.
+    @lru_cache(maxsize=1)
+    def drawn(epoch: int) -> pytest_cvgl.Dataset:
+        redrawn: dict[str, Any] = arguments | {"draw": int(first.protocol["draw"]) + epoch}
+        return pytest_cvgl.open_dataset(name, path, **redrawn) if epoch else first
+
+    return drawn
 
 
 def _built(adapter: Any, start: Untrained, *arguments: object) -> Trainable:
@@ -161,57 +174,8 @@ def _enhancement(options: argparse.Namespace) -> enhance.Transform:
     return enhance.Strategy(options.strategy, enhancement)
 
 
-def _pair(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"write KEY=VALUE, not {text!r}")
-    return key, value
-
-
 def _literal(text: str) -> Any:
     try:
         return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
     except (ValueError, SyntaxError):
         return text
-
-
-def _device(name: str) -> torch.device:
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError):
-        raise argparse.ArgumentTypeError(f"torch has no device {name} here") from None
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("cvgl-train", description=__doc__)
-    add = parser.add_argument
-    add_pairs = partial(add, metavar="KEY=VALUE", action="append", default=[], type=_pair)
-    add("model", choices=MODELS)
-    add("--data", metavar="NAME[=PATH]", required=True, help="as --cvgl-data")
-    add_pairs("--data-arg", help="as --cvgl-data-arg")
-    add("-o", "--output", type=Path, required=True, help="the weights file, saved every epoch")
-    add("--resume", action="store_true", help="go on from the output, if it is there")
-    add_pairs("--set", help="change a size, such as width=16")
-    add("--from-scratch", action="store_true", help="do not download an ImageNet backbone")
-    add("--stage1", type=Path, metavar="WEIGHTS", help="train transgeo's stage 2 from these")
-    families = ("cvusa", "cvact", "vigor", "robotcar")
-    add("--like", choices=families, help="whose crops and sizes suit data of your own")
-    add("--seed", type=int, default=0)
-    add("--device", type=_device, default="cuda" if torch.cuda.is_available() else "cpu")
-
-    group = parser.add_argument_group("robustness")
-    add = group.add_argument
-    add("--turns", action="store_true", help="mirror and turn each panorama with its tile")
-    add("--strategy", choices=enhance.STRATEGIES, default="standard", help="by default with CLAHE")
-    add, files = group.add_mutually_exclusive_group().add_argument, ("STYLES", "ENCODER", "DECODER")
-    add("--stylize", type=Path, nargs=3, metavar=files, help="use AdaIN in place of CLAHE")
-    add("--corrupt", metavar="LIST", help="use these subsets in place of CLAHE")
-
-    add = parser.add_argument_group("changes to the paper's recipe").add_argument
-    add("--epochs", type=int)
-    add("--batch-size", type=int)
-    add("--learning-rate", type=float)
-    add("--weight-decay", type=float)
-    add("--cosine", action=argparse.BooleanOptionalAction, help="warm up, then decay the rate")
-    add("--asam", type=float, metavar="RHO", help="ASAM's radius; 0 turns it off")
-    return parser

@@ -16,6 +16,7 @@ import pytest_cvgl
 from ..parts.checkpoints import State
 from ..parts.trainable import Pairs, Recipe, Trainable
 from .asam import take_gradient_uphill
+from .chunks import batch_loss, has_batch_norm
 from .pairs import Batches
 
 SECONDS_BETWEEN_SAVES = 300
@@ -23,9 +24,25 @@ WARM_UP_SHARE = 0.025
 
 
 class Training:
+    """One run of training: a model, its optimizer, and the number of steps taken so far.
+
+    It starts at step 0, or where `restore` puts it, and `run` takes it to the last epoch.
+    """
+
     def __init__(
-        self, model: Trainable, batches: Batches, recipe: Recipe, device: torch.device
+        self,
+        model: Trainable,
+        batches: Batches,
+        recipe: Recipe,
+        device: torch.device,
+        precision: str,
     ) -> None:
+        if 0 < recipe.chunk_size < recipe.batch_size and has_batch_norm(model):
+            raise pytest_cvgl.OptionError(
+                f"{type(model).__name__} has batch norm, so chunks would change what it learns. "
+                "Add --chunk-size 0, and lower --batch-size if memory runs out."
+            )
+        self.precision = precision
         self.model, self.batches, self.recipe = model.to(device).train(), batches, recipe
         self.device, self.step, self.steps = device, 0, recipe.epochs * batches.per_epoch
         groups = [{"params": own, "share": share} for own, share in model.parameter_groups()]
@@ -41,7 +58,7 @@ class Training:
         losses: deque[float] = deque(maxlen=per_epoch)
         with tqdm(total=self.steps, initial=self.step, unit="step", disable=None) as bar:
             for pairs in self.batches.load(range(self.step, self.steps)):
-                losses.append(self._learn_from(Pairs(*map(self._on_device, pairs))))
+                losses.append(self._learn_from(pairs.mapped(lambda x: x.to(self.device))))
                 self.step += 1
                 bar.set_postfix_str(f"loss {losses[-1]:.3f}", refresh=False)
                 bar.update()
@@ -66,11 +83,11 @@ class Training:
 
     def _backward(self, pairs: Pairs) -> float:
         try:
-            loss = self.model.loss(pairs)
+            loss = batch_loss(self.model, pairs, self.recipe.chunk_size, self.precision)
             torch.autograd.backward(loss)
         except (RuntimeError, AssertionError, ValueError) as error:
             no_room = isinstance(error, torch.cuda.OutOfMemoryError)
-            advice = "Lower --batch-size." if no_room else "Check the sizes given with --set."
+            advice = self._how_to_save_memory() if no_room else "Check the sizes given with --set."
             raise pytest_cvgl.ModelError(
                 f"{type(self.model).__name__} failed at step {self.step + 1}: {error}\n{advice}"
             ) from error
@@ -80,6 +97,12 @@ class Training:
             )
         return value
 
+    def _how_to_save_memory(self) -> str:
+        at_once = min(self.recipe.chunk_size or self.recipe.batch_size, self.recipe.batch_size)
+        if at_once == 1 or has_batch_norm(self.model):
+            return "Lower --batch-size."
+        return f"Add --chunk-size {at_once // 2}, which needs less memory and keeps the same loss."
+
     def _learning_rate(self) -> float:
         if not self.recipe.cosine:
             return self.recipe.learning_rate
@@ -87,11 +110,6 @@ class Training:
         return (
             self.recipe.learning_rate * warmth * math.cos(math.pi / 2 * self.step / self.steps) ** 2
         )
-
-    def _on_device(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self._on_device(item) for key, item in value.items()}
-        return value.to(self.device)
 
     def _save(self, output: Path, options: dict[str, Any]) -> None:
         progress = {"options": options, "step": self.step, "optimizer": self.optimizer.state_dict()}

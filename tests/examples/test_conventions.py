@@ -13,11 +13,12 @@ from pytest_cvgl_examples.parts import pixels
 from pytest_cvgl_examples.parts.branches import soft_margin_triplet
 from pytest_cvgl_examples.parts.trainable import Pairs
 from scipy.ndimage import map_coordinates
+from scipy.special import log_softmax
 from torch.utils.data import default_collate
 
-from pytest_cvgl import LocalizationModel
+from pytest_cvgl import RetrievalModel
 from support.pictures import difference, scene
-from support.small_models import SMALL, small
+from support.small_models import SMALL, adapter, small
 
 
 def test_the_polar_transform_samples_where_safas_does():
@@ -42,6 +43,11 @@ def with_opencv(method):
 WHOLE, CROPPED = slice(None), slice(208, 624)
 
 
+@pytest.fixture(scope="module")
+def panorama():
+    return scene(832, 1664)
+
+
 @pytest.mark.parametrize(
     ("name", "dataset", "rows", "resize"),
     [
@@ -53,12 +59,15 @@ WHOLE, CROPPED = slice(None), slice(208, 624)
         ("l2ltr", "cvact-val", CROPPED, with_opencv(cv2.INTER_AREA)),
         ("geodtr", "cvusa", WHOLE, with_pillow),
         ("geodtr", "cvact-val", CROPPED, with_opencv(cv2.INTER_AREA)),
+        ("cvft", "cvact-val", CROPPED, with_opencv(cv2.INTER_AREA)),
+        ("cvmnet", "cvusa", WHOLE, with_opencv(cv2.INTER_AREA)),
+        ("oricnn", "cvact-val", CROPPED, with_opencv(cv2.INTER_AREA)),
         ("dsm", "demo", WHOLE, with_opencv(cv2.INTER_AREA)),
         ("cvlocationtrans", "robotcar", WHOLE, with_pillow),
     ],
 )
-def test_each_model_crops_and_resizes_as_its_authors_do(name, dataset, rows, resize):
-    panorama, sized = scene(832, 1664), {"size": (32, 64)} if "size" in SMALL[name] else {}
+def test_each_model_crops_and_resizes_as_its_authors_do(panorama, name, dataset, rows, resize):
+    sized = {"size" if "size" in SMALL[name] else "ground_size": (32, 64)}
     prepared = small(name, dataset, **sized).prepare_ground(panorama)
     assert np.array_equal(prepared, resize(panorama[rows]))
 
@@ -73,7 +82,7 @@ def test_pixels_are_scaled_as_the_authors_do(name, mean, deviation):
     np.testing.assert_allclose(scaled, (image / 255 - mean) / deviation, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize("name", [name for name in SMALL if not adapter(name).batch_dependent])
 @torch.no_grad()
 def test_an_images_output_does_not_depend_on_its_batch(name):
     model, images = small(name).double(), [scene(96, 96, seed) for seed in range(3)]
@@ -81,8 +90,8 @@ def test_an_images_output_does_not_depend_on_its_batch(name):
     def outputs(some):
         ground = model.encode_ground(default_collate([model.prepare_ground(i) for i in some]))
         aerial = model.encode_aerial(default_collate([model.prepare_aerial(i) for i in some]))
-        localizes = isinstance(model, LocalizationModel)
-        return model.heads(ground, aerial) if localizes else (ground, aerial)
+        retrieves = isinstance(model, RetrievalModel)
+        return (ground, aerial) if retrieves else model.heads(ground, aerial)
 
     for together, alone in zip(outputs(images), outputs(images[2:]), strict=True):
         torch.testing.assert_close(together[2:], alone)
@@ -95,7 +104,6 @@ def answering(model, row, column, pixels_per_cell):
     logits[0, cell] = 50
     offsets[0, cell] = torch.tensor([row, column]) % pixels_per_cell / pixels_per_cell
     model.heads = lambda *_: (logits, offsets)
-    model.encode_ground = model.encode_aerial = lambda batch: batch
     return model
 
 
@@ -104,17 +112,27 @@ def test_cvlocationtrans_on_vigor_has_the_tiles_centre_at_pixel_127(south, west)
     model = small("cvlocationtrans", "vigor-same", aerial_side=None, cells=32)
     answering(model, 127 + round(0.4 * south), 127 - round(0.4 * west), 8)
     camera = torch.tensor([[320 - west, 320 + south]]) / 640
-    torch.testing.assert_close(model.localize(None, None), camera)
-    assert model.loss(Pairs(None, None, None, camera + 1e-6)) < 1e-6
+    torch.testing.assert_close(model.localize(None, None).position, camera)
+    assert model.loss(model.heads(), Pairs(None, None, camera + 1e-6, None)) < 1e-6
     one_pixel_east = camera + torch.tensor([1 / 256, 0]) + 1e-6
-    assert model.loss(Pairs(None, None, None, one_pixel_east)) >= (1 / 8) ** 2 / 2 - 1e-4
+    loss = model.loss(model.heads(), Pairs(None, None, one_pixel_east, None))
+    assert loss >= (1 / 8) ** 2 / 2 - 1e-4
 
 
 def test_cvlocationtrans_on_robotcar_has_no_shift():
     model = answering(
         small("cvlocationtrans", "robotcar", aerial_side=None, cells=32), 214, 262, 16
     )
-    torch.testing.assert_close(model.localize(None, None), torch.tensor([[262, 214]]) / 512)
+    torch.testing.assert_close(
+        model.localize(None, None).position, torch.tensor([[262, 214]]) / 512
+    )
+
+
+def test_cvlocationtrans_is_as_confident_as_its_best_cell_is_probable():
+    model, logits = small("cvlocationtrans"), torch.zeros(2, 64)
+    logits[0, 9] = math.log(3 * 63)
+    model.heads = lambda *_: (logits, torch.zeros(2, 64, 2))
+    assert model.localize(None, None).confidence.tolist() == pytest.approx([3 / 4, 1 / 64])
 
 
 @pytest.mark.parametrize("seen", [16, 5])
@@ -147,4 +165,18 @@ def test_the_triplet_loss_leaves_out_pairs_that_share_a_tile():
         for other in (cosines[i, j], cosines[j, i])
         if tiles[i] != tiles[j]
     ]
-    assert soft_margin_triplet(cosines, torch.tensor(tiles)) == pytest.approx(np.mean(terms))
+    matches = torch.tensor(np.equal.outer(tiles, tiles))
+    assert soft_margin_triplet(cosines, matches) == pytest.approx(np.mean(terms))
+
+
+def test_sample4geo_shares_its_target_among_all_true_tiles():
+    ground, aerial = np.linalg.qr(np.random.default_rng(0).normal(size=(2, 3, 3))).Q
+    matches = np.array([[1, 1, 0], [0, 1, 0], [0, 0, 1]], bool)
+    logits = ground @ aerial.T / 0.07
+    terms = [
+        -0.9 * log_softmax(scores)[true].mean() - 0.1 * log_softmax(scores).mean()
+        for scores, true in zip([*logits, *logits.T], [*matches, *matches.T], strict=True)
+    ]
+    pairs = Pairs(None, None, None, torch.tensor(matches))
+    loss = small("sample4geo").loss((torch.tensor(ground), torch.tensor(aerial)), pairs)
+    assert loss.item() == pytest.approx(np.mean(terms))

@@ -1,4 +1,6 @@
 import re
+from hashlib import sha256
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from pytest_cvgl_examples.birdseye import Birdseye
 from pytest_cvgl_examples.training import loop
 from pytest_cvgl_examples.training.asam import take_gradient_uphill
 from pytest_cvgl_examples.training.command import main
-from pytest_cvgl_examples.training.pairs import turned
+from pytest_cvgl_examples.training.pairs import turned_panorama, turned_tile
 
 from pytest_cvgl import Meta, PairMeta, evaluate, open_dataset
 from support.small_models import SMALL, adapter
@@ -38,7 +40,7 @@ def seen():
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("name", SMALL)
 def test_the_loss_falls_and_the_weights_load(name, device, capsys, seen):
-    rate = {"l2ltr": 1e-4, "transgeo": 3e-4}.get(name, 1e-3)
+    rate = 3e-4 if name in ("l2ltr", "transgeo") else 1e-3
     recipe = "--epochs=12", "--batch-size=8", f"--learning-rate={rate}", "--asam=0"
     assert train(name, *recipe, f"--device={device}") == 0
     first, *_, last = map(float, re.findall(r"loss (\S+)", capsys.readouterr().out))
@@ -46,6 +48,15 @@ def test_the_loss_falls_and_the_weights_load(name, device, capsys, seen):
     model = adapter(name)("weights.pth", "csv")
     torch.testing.assert_close(model.state_dict(), weights("weights.pth"))
     assert evaluate(model, seen, "clean").count(("clean", 0)) == 8
+
+
+@pytest.mark.gpu
+def test_the_documented_recipe_takes_a_step_within_24_gigabytes():
+    """This is Sample4Geo at full size, with VIGOR's larger images and a batch of 128."""
+    torch.cuda.reset_peak_memory_stats()
+    data = "--data=demo-vigor", "--data-arg=size=128", "--data-arg=shrink=8"
+    assert main(["sample4geo", *data, "--from-scratch", "--epochs=1", "-o", "weights.pth"]) == 0
+    assert 0 < torch.cuda.max_memory_allocated() < 0.9 * 24e9
 
 
 def test_transgeos_second_stage_starts_from_the_first_and_keeps_its_attention(seen):
@@ -90,6 +101,33 @@ def test_a_finished_run_goes_on_as_an_unbroken_one_but_only_on_its_own_pairs(cap
     torch.testing.assert_close(weights("weights.pth"), weights("straight.pth"), atol=0, rtol=0)
 
 
+def test_a_run_that_the_first_release_saved_resumes_on_other_hardware():
+    saved = torch.load(Path(__file__).with_name("safa-format-1.pth"))
+    # The release hashed its pairs in this way. The demo's files differ between processors.
+    queries = open_dataset("demo-vigor", split="train", size=8, shrink=8).queries
+    listed = repr([(q.id, q.tile, q.positions, q.path.stat().st_size) for q in queries])
+    saved["options"]["pairs"] = sha256(listed.encode()).hexdigest()
+    torch.save(saved, "weights.pth")
+    command = "safa --set size=8,16 --set width=2 --set stages=2 --from-scratch --batch-size 2"
+    more = "--epochs=1 --resume --device=cpu --precision=bfloat16 --chunk-size=1 -o weights.pth"
+    assert main([*command.split(), *DATA, *more.split()]) == 0
+    resumed = torch.load("weights.pth")
+    assert (saved["step"], resumed["step"], resumed["optimizer"]["state"][0]["step"]) == (2, 4, 4)
+    torch.testing.assert_close(resumed["state_dict"], saved["state_dict"], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"), [("safa", "Add --chunk-size 2,"), ("oricnn", "Lower --batch-size.")]
+)
+def test_running_out_of_memory_names_the_option_that_helps(monkeypatch, capsys, name, advice):
+    def exhausted(self, pairs):
+        raise torch.cuda.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(adapter(name), "predict", exhausted)
+    assert train(name) == 1
+    assert advice in capsys.readouterr().err
+
+
 def test_an_edited_corruption_is_not_resumed(tmp_path, capsys):
     mine, options = tmp_path / "dims.py", ("--strategy=half", "--corrupt=dims.py:dim")
     mine.write_text("def dim(image, severity, rng): return image // severity")
@@ -105,7 +143,9 @@ def test_it_never_suggests_scoring_on_what_it_trained_on(capsys):
     assert "--cvgl-data=demo-vigor" not in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("option", ["--strategy=enhanced", "--turns", "--asam=2", "--seed=1"])
+@pytest.mark.parametrize(
+    "option", ["--strategy=enhanced", "--turns", "--asam=2", "--seed=1", "--precision=bfloat16"]
+)
 def test_each_option_changes_what_is_learned(option):
     train("safa", output="plain.pth")
     train("safa", option)
@@ -122,6 +162,9 @@ def test_each_option_changes_what_is_learned(option):
         ("safa", "--batch-size=9", "has 8 pairs"),
         ("safa", "--epochs=0", "at least 1 epoch"),
         ("safa", "--learning-rate=1e30", "Lower --learning-rate"),
+        ("safa", "--like=kitti", "no sizes for kitti. Use --like cvusa or cvact or vigor"),
+        ("oricnn", "--chunk-size=2", "has batch norm"),
+        ("mcc", "--set=aerial_side=36", "must be a multiple of 8"),
         ("safa", "--stage1=first.pth", "Only transgeo"),
         ("sample4geo", "--set=backbone=vit_tiny_patch16_224", "Check the sizes given with --set"),
         ("transgeo", "--set=stage=2", "Add --stage1="),
@@ -154,7 +197,8 @@ def test_a_turned_scene_still_puts_the_camera_at_its_point(way):
     errors = []
     for query in dataset.queries:
         tile, (_, x, y) = dataset.tile(query.tile), query.positions[0]
-        ground, aerial, point = turned(query.read(), tile.read(), (x / 160, y / 160), way)
+        ground = turned_panorama(query.read(), way)
+        aerial, point = turned_tile(tile.read(), (x / 160, y / 160), way)
         meta = PairMeta([Meta("", 512, 256)], [Meta("", 160, 160, tile.metres_per_pixel)])
         prepared = model.prepare_ground(ground)[None], model.prepare_aerial(aerial)[None]
         errors.append(np.linalg.norm(model.localize(*prepared, meta).position[0].numpy() - point))
