@@ -214,7 +214,7 @@ def test_every_example_model_passes_in_every_precision(name, dtype):
     model = small(name) if name in SMALL else {"polar": Polar, "birdseye": Birdseye}[name]()
     with torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
         results = evaluate(model, dataset, "clean", device="cpu")
-    assert results.provenance["batch_dependent"] is False
+    assert results.provenance["batch_dependent"] is (name == "oricnn")
     assert len(results.truth.ids) == 8
 
 
