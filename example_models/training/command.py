@@ -114,6 +114,8 @@ def _pairs_hash(dataset: pytest_cvgl.Dataset, corruption: enhance.Transform | No
 def _how_to_score(options: argparse.Namespace) -> str:
     arguments = dict(options.data_arg)
     words = [f"--cvgl-model={options.model}", f"--cvgl-model-arg=weights={options.output}"]
+    if options.like:
+        words.append(f"--cvgl-model-arg=dataset={options.like}")
     if arguments.pop("split", "train") != "train":
         return f"Score it on data that it has not seen: pytest {shlex.join(words)} --cvgl-data=..."
     words.append(f"--cvgl-data={options.data}")

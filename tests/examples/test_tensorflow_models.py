@@ -1,6 +1,7 @@
 """The models whose authors used TensorFlow, against plain float64 statements of their formulas."""
 
 import itertools
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -9,9 +10,11 @@ import torch
 from pytest_cvgl_examples.cvft import Transport, sinkhorn
 from pytest_cvgl_examples.cvmnet import NetVlad
 from pytest_cvgl_examples.mcc import Doubling
+from pytest_cvgl_examples.parts import vgg
 from pytest_cvgl_examples.parts.trainable import Pairs, Untrained
 from scipy.ndimage import map_coordinates
 from scipy.special import log_softmax, softmax
+from torchvision.models.vgg import cfgs, make_layers
 
 from pytest_cvgl import evaluate, open_dataset
 from support.pictures import scene
@@ -56,6 +59,15 @@ def test_the_full_size_is_the_authors(name, parameters, ground, aerial, output):
     assert model.prepare_ground(image).shape == (*ground, 3)
     assert model.prepare_aerial(image).shape == (aerial, aerial, 3)
     assert model.encode_ground(torch.empty(1, *ground, 3, device="meta")).numel() == output
+
+
+@pytest.mark.parametrize("name", ["cvmnet", "cvft", "dsm"])
+def test_the_first_three_pretrained_stages_are_frozen(monkeypatch, name):
+    with torch.device("meta"):
+        imagenet = SimpleNamespace(features=make_layers(cfgs["D"]))
+        monkeypatch.setattr(vgg, "backbone", lambda *_: imagenet)
+        model = adapter(name)(Untrained({}, pretrained=True))
+    assert sum(own.numel() for own in model.parameters() if not own.requires_grad) == 3_470_976
 
 
 @pytest.mark.parametrize(

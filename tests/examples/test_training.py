@@ -47,7 +47,7 @@ def test_the_loss_falls_and_the_weights_load(name, device, capsys, seen):
     assert last < 0.9 * first
     model = adapter(name)("weights.pth", "csv")
     torch.testing.assert_close(model.state_dict(), weights("weights.pth"))
-    assert evaluate(model, seen, "clean").count(("clean", 0)) == 8
+    assert evaluate(model, seen, "clean", loaders=0).count(("clean", 0)) == 8
 
 
 @pytest.mark.gpu
@@ -61,7 +61,7 @@ def test_the_documented_recipe_takes_a_step_within_24_gigabytes():
 
 def test_transgeos_second_stage_starts_from_the_first_and_keeps_its_attention(seen):
     train("transgeo", output="first.pth")
-    assert train("transgeo", "--stage1=first.pth", "--learning-rate=1e-6") == 0
+    assert train("transgeo", "--stage1=first.pth", "--learning-rate=1e-6", "--chunk-size=2") == 0
     first, second = adapter("transgeo")("first.pth"), adapter("transgeo")("weights.pth")
     assert (first.aerial.grid, second.aerial.grid) == ((4, 4), (5, 5))
     torch.testing.assert_close(second.guide.state_dict(), first.aerial.state_dict(), atol=0, rtol=0)
@@ -136,6 +136,11 @@ def test_an_edited_corruption_is_not_resumed(tmp_path, capsys):
     mine.write_text("def dim(image, severity, rng): return image // (severity + 1)")
     assert train("safa", *options, "--resume") == 1
     assert "other pairs, labels or corruptions" in capsys.readouterr().err
+
+
+def test_it_suggests_scoring_with_the_sizes_that_it_trained_with(capsys):
+    train("safa", "--like=cvusa", "--epochs=1")
+    assert "--cvgl-model-arg=dataset=cvusa --cvgl-data=demo-vigor" in capsys.readouterr().out
 
 
 def test_it_never_suggests_scoring_on_what_it_trained_on(capsys):
