@@ -212,8 +212,9 @@ def test_nor_do_a_few_peaks_that_rounding_moves(positions, mosaics):
 def test_every_example_model_passes_in_every_precision(name, dtype):
     dataset = open_dataset("demo-vigor", size=8, shrink=8)
     model = small(name) if name in SMALL else {"polar": Polar, "birdseye": Birdseye}[name]()
+    loaders = None if dtype == torch.float32 else 0  # no loader process sees the precision
     with torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
-        results = evaluate(model, dataset, "clean", device="cpu")
+        results = evaluate(model, dataset, "clean", device="cpu", loaders=loaders)
     assert results.provenance["batch_dependent"] is (name == "oricnn")
     assert len(results.truth.ids) == 8
 
