@@ -9,6 +9,8 @@ from .parts.pixels import IMAGENET, Image, Normalize, Size, resize, strip
 from .parts.trainable import Recipe
 from .parts.vgg import channels_after, partly_frozen_trunk
 
+SHARPNESS = 10  # of NetVLAD's first assignments
+
 
 class CvmNet(TwoBranches):
     recipe = Recipe(learning_rate=1e-5, batch_size=12, epochs=100)
@@ -56,6 +58,11 @@ class NetVlad(nn.Module):
         super().__init__()
         self.assign = nn.Linear(channels, clusters)
         self.centres = nn.Parameter(torch.randn(channels, clusters) / channels**0.5)
+        # As in NetVLAD's paper, a feature starts out assigned by its distance from each centre.
+        # With torch's default start, every cluster gets an equal share and holds the same sum.
+        with torch.no_grad():
+            self.assign.weight.copy_(2 * SHARPNESS * self.centres.T)
+            self.assign.bias.copy_(-SHARPNESS * self.centres.square().sum(dim=0))
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         # In float16, normalizing a feature that is all zeros would divide zero by zero.

@@ -90,6 +90,12 @@ def test_netvlad_sums_each_features_offset_from_each_centre():
     assert_close(layer(features)[0], unit(unit(sums, axis=0).ravel()))
 
 
+def test_netvlad_starts_by_assigning_features_by_their_distance_from_each_centre():
+    layer, feature = NetVlad(channels=5, clusters=3), torch.randn(5)
+    distances = ((feature[:, None] - layer.centres) ** 2).sum(dim=0).double().numpy()
+    assert_close(layer.assign(feature).softmax(dim=0), softmax(-10 * distances), atol=1e-5)
+
+
 def plain_sinkhorn(cost):
     plan = np.exp(-100 * cost)
     for _ in range(20):
