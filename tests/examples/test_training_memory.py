@@ -42,7 +42,7 @@ def gradient(model, loss):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", CHUNKED_BY_DEFAULT)
 def test_chunks_give_the_whole_batchs_gradient(name, device):
-    model = small(name).double().train()
+    model = small(name).double()  # in eval mode, since chunks draw other dropout masks
     pairs = five_pairs(model, device)
     plain = gradient(model, model.loss(model.predict(pairs), pairs))
     chunked = gradient(model, batch_loss(model, pairs, 2, "float32"))
