@@ -68,10 +68,10 @@ def import_file(path: Path) -> ModuleType:
     name = f"{path.stem}_{digest(path)[:8]}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
-    assert spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     with blaming(f"Importing {path.name}", OptionError):
-        spec.loader.exec_module(module)
+        # Cached bytecode would hide an edit that keeps the file's size and its time to the second.
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     return module
 
 

@@ -38,7 +38,7 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def reference_dir():
     """The licensed images and index files, which the project cannot hold."""
-    if "CVGL_REFERENCE_DIR" not in os.environ:
+    if not os.environ.get("CVGL_REFERENCE_DIR"):
         pytest.skip("CVGL_REFERENCE_DIR is not set")
     return REFERENCE_DIR
 

@@ -63,7 +63,8 @@ def stored(results):
 
 def placements(results):
     """The outcomes without confidences, whose last digits depend on the order of the arithmetic."""
+    of_confidence = ("confidence", "accepted", "confidence_step")
     return {
-        key: {name: column for name, column in columns.items() if name != "confidence"}
+        key: {name: column for name, column in columns.items() if name not in of_confidence}
         for key, columns in results.outcomes.items()
     }
