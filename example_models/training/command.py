@@ -4,6 +4,7 @@ import argparse
 import ast
 import shlex
 import sys
+import tempfile
 from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import sha256
@@ -16,7 +17,6 @@ import torch
 
 import pytest_cvgl
 from pytest_cvgl import OptionError, enhance
-from pytest_cvgl.storage import check_writable
 
 from ..parts.checkpoints import read_checkpoint
 from ..parts.trainable import Recipe, Trainable, Untrained, family_of
@@ -84,7 +84,7 @@ def train(options: argparse.Namespace) -> None:
 
 def _work_so_far(output: Path, resume: bool, recorded: dict[str, str]) -> dict[str, Any] | None:
     output.parent.mkdir(parents=True, exist_ok=True)
-    check_writable(output.parent)  # fail now, not after an epoch
+    tempfile.TemporaryFile(dir=output.parent).close()  # fail now, not after an epoch
     if not output.exists():
         return None
     if not resume:

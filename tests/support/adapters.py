@@ -110,6 +110,10 @@ class Centred(Pixels):
 class Stalls(Pixels):
     """If the file `stall` is there, it stops once, at `contrast-5`, and notes its process id."""
 
+    def __init__(self, log: Path | None = None):
+        super().__init__(log)
+        self.weight = torch.nn.Parameter(torch.ones(1))  # or else its log counts as weights
+
     def encode_ground(self, batch):
         if has_no_contrast(batch) and Path("stall").exists():
             Path("stall").rename("stalled").write_text(str(os.getpid()))
