@@ -1,15 +1,32 @@
 """A retrieval model and a localizer as one adapter, for --cvgl-tasks=end_to_end."""
 
+import cv2
 from pytest_cvgl_examples.birdseye import Birdseye
-from pytest_cvgl_examples.polar import Polar
 
 import pytest_cvgl
+
+
+class Colours(pytest_cvgl.RetrievalModel):
+    """A weak stand-in for your retrieval model, which compares histograms of colours."""
+
+    def prepare_ground(self, image):
+        below_the_horizon = image[len(image) // 2 : 2 * len(image) // 3]
+        return self.prepare_aerial(below_the_horizon)
+
+    def prepare_aerial(self, image):
+        return cv2.calcHist([image], [0, 1, 2], None, [32] * 3, [0, 256] * 3).ravel() ** 0.5
+
+    def encode_ground(self, batch):
+        return batch
+
+    def encode_aerial(self, batch):
+        return batch
 
 
 class System(pytest_cvgl.RetrievalModel, pytest_cvgl.LocalizationModel):
     def __init__(self):
         super().__init__()
-        self.coarse, self.fine = Polar(), Birdseye()  # your two adapters
+        self.coarse, self.fine = Colours(), Birdseye()  # your two adapters
 
     def prepare_ground(self, image):
         return {

@@ -14,7 +14,9 @@ def test_polar_finds_most_real_pairs(reference_dir):
 
 
 def test_polar_loses_recall_on_the_demo_as_severity_rises():
-    results = evaluate(Polar(), open_dataset("demo"), "severity-1,severity-3,severity-5", queries=24)
+    results = evaluate(
+        Polar(), open_dataset("demo"), "severity-1,severity-3,severity-5", queries=24
+    )
     clean, *corrupted = (
         results.value("recall@1", scope)
         for scope in ("clean", "severity-1", "severity-3", "severity-5")
