@@ -43,7 +43,7 @@ def _glass(image: Image, severity: int, rng: Generator, side: int) -> Image:
     moves = np.add.outer(shifts * pixels.shape[1], shifts).ravel()
     for _ in range(sweeps):
         _scramble(pixels.ravel(), pixels.shape[1], reach, moves, random_levels(rng, pixels.size))
-    pane[:] = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
+    cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB, pane)
     return gaussian_blur(blurred, sigma, out=blurred)
 
 

@@ -7,7 +7,14 @@ import cv2
 import numpy as np
 
 from pytest_cvgl.corruptions.filters import GUARD, gaussian_weights, pad, rows_of, scratch
-from pytest_cvgl.corruptions.lanes import LANES, filled, floats, reader, store
+from pytest_cvgl.corruptions.lanes import (
+    LANES,
+    floats,
+    multiply_add,
+    reader,
+    store,
+    store_what_fits,
+)
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import helper, kernel
 
@@ -22,14 +29,15 @@ _shorts = reader(np.int16, LANES)
 
 def defocused(image: Image, severities: Sequence[int]) -> list[Image]:
     """The image at each of the severities. They share the sums over vertical boxes."""
-    kernels = [_box_weights(severity) for severity in severities]
-    sides = np.array([np.count_nonzero(weights.any(axis=1)) for weights in kernels])
+    weights = np.array([_box_weights(severity) for severity in severities])
+    is_used = weights != 0
+    sides = is_used.any(axis=2).sum(axis=1)
+    spans = np.dstack([is_used.argmax(axis=2), _REACH + 1 - is_used[..., ::-1].argmax(axis=2)])
     padded = pad(image, _REACH, cv2.BORDER_REFLECT_101)
     outs = np.empty((len(severities), *rows_of(image).shape), np.uint8)
-    boxes = scratch((sides.max(), LANES), np.float32)
     # A strip's two margins fit in one more set of lanes.
-    columns = scratch((len(outs), len(boxes), _STRIP + LANES), np.float32)
-    _filter_by_boxes(padded, np.array(kernels), sides, boxes, columns, outs)
+    boxes, columns = scratch((2, sides.max(), _STRIP + LANES), np.float32)
+    _filter_by_boxes(padded, weights, sides, spans.astype(np.uint8), boxes, columns, outs)
     return list(outs.reshape(-1, *image.shape))
 
 
@@ -52,40 +60,50 @@ def _box_weights(severity: int) -> Array:
 
 @kernel
 def _filter_by_boxes(
-    padded: Array, weights: Array, sides: Array, boxes: Array, columns: Array, outs: Array
+    padded: Array,
+    weights: Array,
+    sides: Array,
+    spans: Array,
+    boxes: Array,
+    columns: Array,
+    outs: Array,
 ) -> None:
     """Sum the vertical boxes, weight them into each kernel's columns, and add the columns up.
 
-    Output `k` has `sides[k]` columns from its kernel's centre outwards.
+    Output `k` has `sides[k]` columns from its kernel's centre outwards. The weights of its column
+    `b` are zero outside the range `spans[k, b]`.
     """
     count, height, width = outs.shape
+    stride = boxes.shape[1]
     for i in range(height):
         for left in range(0, width, _STRIP):
             strip = min(_STRIP, width - left)
             for j in range(0, strip + LANES, LANES):
-                _sum_boxes(padded, (i + _REACH) * padded.shape[1] + left + j, boxes)
-                for k in range(count):
-                    for b in range(sides[k]):
-                        column = filled(np.float32(0), LANES)
-                        for a in range(_REACH + 1):
-                            if weights[k, b, a]:
-                                column += floats(boxes, a * LANES) * weights[k, b, a]
-                        store(columns[k, b], j, column)
+                _sum_boxes(padded, (i + _REACH) * padded.shape[1] + left + j, boxes, j)
             for k in range(count):
+                for b in range(sides[k]):
+                    own, first, stop = weights[k, b], spans[k, b, 0], spans[k, b, 1]
+                    for j in range(0, strip + LANES, LANES):
+                        column = floats(boxes, first * stride + j) * own[first]
+                        for a in range(first + 1, stop):
+                            column = multiply_add(
+                                floats(boxes, a * stride + j), own[np.uint64(a)], column
+                            )
+                        store(columns, b * stride + j, column)
                 for j in range(0, strip, LANES):
                     centre = j + 3 * _REACH
-                    total = floats(columns[k, 0], centre)
+                    total = floats(columns, centre)
                     for b in range(1, sides[k]):
-                        total += floats(columns[k, b], centre - 3 * b)
-                        total += floats(columns[k, b], centre + 3 * b)
-                    store(outs[k, i], left + j, total + GUARD)
+                        total += floats(columns, b * stride + centre - 3 * b)
+                        total += floats(columns, b * stride + centre + 3 * b)
+                    store_what_fits(outs[k, i], left + j, total + GUARD)
 
 
 @helper
-def _sum_boxes(padded: Array, centre: int, boxes: Array) -> None:
-    """Set `boxes[a]` to the sum of the lanes from `a` rows above the centre to `a` rows below."""
+def _sum_boxes(padded: Array, centre: int, boxes: Array, j: int) -> None:
+    """Set `boxes[a, j:]` to the sum of the lanes from `a` rows above the centre to `a` below."""
     stride, box = padded.shape[1], _shorts(padded, centre)
-    store(boxes, 0, box)
+    store(boxes, j, box)
     for a in range(1, len(boxes)):
         box += _shorts(padded, centre - a * stride) + _shorts(padded, centre + a * stride)
-        store(boxes, a * LANES, box)
+        store(boxes, a * boxes.shape[1] + j, box)

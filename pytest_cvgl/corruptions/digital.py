@@ -8,7 +8,15 @@ from numpy.random import Generator
 
 from pytest_cvgl.corruptions.filters import GUARD, rows_of, scratch, with_spare_row
 from pytest_cvgl.corruptions.jpeg_step import through_jpeg
-from pytest_cvgl.corruptions.lanes import LANES, converted, filled, floats, reader, store
+from pytest_cvgl.corruptions.lanes import (
+    LANES,
+    converted,
+    filled,
+    floats,
+    reader,
+    store,
+    store_what_fits,
+)
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import kernel
 
@@ -105,7 +113,7 @@ def _average_cells(
                 total += converted(mean, np.int32)
             store(means, j, converted(total, np.float32) * share + _HALF)
         for j in range(shown.size):  # Each pixel overwrites the fourth value of the one before.
-            store(rows[row], 3 * j, _pixel(means, shown[j]))
+            store_what_fits(rows[row], 3 * j, _pixel(means, shown[j]))
 
 
 def jpeg_compression(image: Image, severity: int, rng: Generator) -> Image:

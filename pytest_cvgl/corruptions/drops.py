@@ -5,7 +5,15 @@ import numpy as np
 
 from pytest_cvgl.corruptions.edges import canny_edges
 from pytest_cvgl.corruptions.filters import GUARD, filter_sparsely, pad
-from pytest_cvgl.corruptions.lanes import LANES, filled, floats, reader, store
+from pytest_cvgl.corruptions.lanes import (
+    LANES,
+    filled,
+    floats,
+    multiply_add,
+    reader,
+    store,
+    store_what_fits,
+)
 from pytest_cvgl.images import Array
 from pytest_cvgl.jit import kernel
 
@@ -31,17 +39,24 @@ _bytes = reader(np.uint8, LANES)
 def relief(liquid: Array) -> Array:
     """Drops shaded as if lit from one corner."""
     distances = _padded_distances(canny_edges(liquid, *EDGE_THRESHOLDS))
-    mean = _filter_3x3(distances, _MARGIN, np.full((3, 3), 1 / 9), liquid.shape)
-    heights = pad(cv2.equalizeHist(mean), 1, cv2.BORDER_REFLECT_101)
-    return cv2.blur(_filter_3x3(heights, 1, EMBOSS, liquid.shape), (3, 3))
+    heights, embossed = np.empty_like(liquid), np.empty_like(liquid)
+    _average_3x3(distances, heights)
+    padded = pad(cv2.equalizeHist(heights), 1, cv2.BORDER_REFLECT_101)
+    down, across = np.nonzero(EMBOSS)
+    filter_sparsely(padded, down * padded.shape[1] + across, EMBOSS[down, across], 0, 0, embossed)
+    return cv2.blur(embossed, (3, 3))
 
 
-def _filter_3x3(padded: Array, margin: int, weights: Array, shape: tuple[int, ...]) -> Array:
-    down, across = np.nonzero(weights)
-    offsets = (down + margin - 1) * padded.shape[1] + across + margin - 1
-    out = np.empty(shape, np.uint8)
-    filter_sparsely(padded, offsets, weights[down, across].astype(np.float32), GUARD, out)
-    return out
+@kernel
+def _average_3x3(distances: Array, out: Array) -> None:
+    stride = distances.shape[1]
+    for i in range(len(out)):
+        for j in range(0, out.shape[1], LANES):
+            total = filled(np.float32(0), LANES)
+            for row in range(i + _MARGIN - 1, i + _MARGIN + 2):
+                for at in range(row * stride + j + _MARGIN - 1, row * stride + j + _MARGIN + 2):
+                    total = multiply_add(floats(distances, at), np.float32(1 / 9), total)
+            store_what_fits(out[i], j, total + GUARD)
 
 
 def _padded_distances(is_edge: Array) -> Array:

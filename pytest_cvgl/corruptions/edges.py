@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from pytest_cvgl.corruptions.filters import pad
-from pytest_cvgl.corruptions.lanes import converted, reader, store, where
+from pytest_cvgl.corruptions.lanes import converted, reader, store_what_fits, where
 from pytest_cvgl.images import Array
 from pytest_cvgl.jit import kernel
 
@@ -43,11 +43,11 @@ def _find_gradients(padded: Array, height: int, sizes: Array, directions: Array)
             dx = falling + rising + (_read(padded, at + 1) - _read(padded, at - 1)) * 2
             dy = falling - rising + (_read(padded, at + stride) - _read(padded, at - stride)) * 2
             x, y = max(dx, dx * -1), max(dy, dy * -1)
-            store(sizes[i, 1:-1], j, x + y)
+            store_what_fits(sizes[i, 1:-1], j, x + y)
             x, y = converted(x, np.int32), converted(y, np.int32) * 32768
             direction = where(where(dx < 0, dy * -1, dy) < 0, _RISING, _FALLING)
             direction = where(y > x * _TAN_67_5, _UPRIGHT, direction)
-            store(directions[i, 1:-1], j, where(y < x * _TAN_22_5, _LEVEL, direction))
+            store_what_fits(directions[i, 1:-1], j, where(y < x * _TAN_22_5, _LEVEL, direction))
 
 
 @kernel
@@ -66,7 +66,7 @@ def _mark_peaks(sizes: Array, height: int, weak: int, strong: int, directions: A
             rival = where(direction == _RISING, rising, falling)
             rival = where(direction == _LEVEL, level, where(direction == _UPRIGHT, upright, rival))
             mark = where(size > strong, _EDGE, _WEAK)
-            store(directions[i, 1:-1], j, where(size > max(rival, weak), mark, 0))
+            store_what_fits(directions[i, 1:-1], j, where(size > max(rival, weak), mark, 0))
 
 
 @kernel

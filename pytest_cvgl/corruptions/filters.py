@@ -7,17 +7,27 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from pytest_cvgl.corruptions.lanes import LANES, filled, floats, multiply_add, reader, store
+from pytest_cvgl.corruptions.lanes import (
+    LANES,
+    filled,
+    floats,
+    multiply_add,
+    reader,
+    store,
+    store_what_fits,
+)
+from pytest_cvgl.corruptions.shuffles import descaled, products
 from pytest_cvgl.images import Array
 from pytest_cvgl.jit import kernel
 
 # Added before truncating, so that rounding error cannot darken a flat area by a whole level.
 GUARD = np.float32(2e-4)
-# The published smear adds 1/514 before it truncates.
-SMEAR_BIAS = np.float32(1 / 514)
+_SMEAR_BITS = 15  # of its weights
+_SMEAR_BIAS = round(2**_SMEAR_BITS / 514)  # The published smear adds 1/514 before it truncates.
 _CACHE_LINE = 64  # bytes
 _FEW = 32  # lanes, which even the narrowest row holds
-_few_floats = reader(np.float32, _FEW)
+_ROWS_TOGETHER = 8  # that a blur filters down, so that they share what they read from memory
+_few_floats, _shorts = reader(np.float32, _FEW), reader(np.int16, LANES)
 
 
 def gaussian_weights(sigma: float, positions: Array) -> Array:
@@ -35,9 +45,9 @@ def gaussian_blur(values: Array, sigma: float, out: Array) -> Array:
     weights = gaussian_weights(sigma, np.arange(-reach, reach + 1)).astype(np.float32)
     guard = GUARD if out.dtype == np.uint8 else np.float32(0)
     rows, channels = rows_of(values), values[0, 0].size
-    latest = scratch((weights.size, rows.shape[1]), np.float32)
+    latest = scratch((weights.size + _ROWS_TOGETHER - 1, rows.shape[1]), np.float32)
     line = scratch((latest.shape[1] + 2 * reach * channels,), np.float32)
-    starts = np.empty(weights.size, np.int64)
+    starts = np.empty(len(latest), np.int64)
     _filter_separably(rows, channels, weights, guard, line, latest, starts, rows_of(out))
     return out
 
@@ -60,29 +70,31 @@ def _filter_separably(
     height, width = rows.shape
     taps, reach = weights.size, weights.size // 2
     margin = reach * channels
-    for i in range(-reach, height):
-        if i + reach < height:
+    for top in range(0, height, _ROWS_TOGETHER):
+        count = min(_ROWS_TOGETHER, height - top)
+        for i in range(top + reach if top else 0, min(top + count + reach, height)):
             for first in range(0, width, _FEW):
                 j = min(first, width - _FEW)  # The last lanes move back, so that they fit.
-                store(line, margin + j, _few_floats(rows, (i + reach) * width + j))
+                store(line, margin + j, _few_floats(rows, i * width + j))
             for j in range(margin):
                 line[margin - 1 - j] = line[margin - 1 - j + channels]
                 line[margin + width + j] = line[margin + width + j - channels]
-            newest = latest[(i + reach) % taps]
+            newest = latest[i % len(latest)]
             for j in range(0, width, LANES):
                 total = filled(np.float32(0), LANES)
                 for t in range(taps):
                     total = multiply_add(floats(line, j + t * channels), weights[t], total)
                 store(newest, j, total)
-        if i >= 0:
-            for t in range(taps):
-                starts[t] = min(max(i + t - reach, 0), height - 1) % taps * latest.shape[1]
-            for j in range(0, width, LANES):
-                total = floats(latest, starts[reach] + j) * weights[reach]
-                for t in range(reach + 1, taps):
-                    pair = floats(latest, starts[t] + j) + floats(latest, starts[2 * reach - t] + j)
-                    total = multiply_add(pair, weights[t], total)
-                store(out[i], j, total + guard)
+        for t in range(len(starts)):
+            starts[t] = min(max(top + t - reach, 0), height - 1) % len(latest) * latest.shape[1]
+        for j in range(0, width, LANES):
+            for centre in range(reach, reach + count):
+                total = floats(latest, starts[centre] + j) * weights[reach]
+                for t in range(1, reach + 1):
+                    below, above = starts[np.uint64(centre + t)], starts[np.uint64(centre - t)]
+                    pair = floats(latest, below + j) + floats(latest, above + j)
+                    total = multiply_add(pair, weights[np.uint64(reach + t)], total)
+                store_what_fits(out[top + centre - reach], j, total + guard)
 
 
 def smear(image: Array, radius: int, sigma: float, degrees: float) -> Array:
@@ -95,23 +107,42 @@ def smear(image: Array, radius: int, sigma: float, degrees: float) -> Array:
     offsets = (down + margin) * padded.shape[1] + (across + margin) * image[0, 0].size
     # On a slant, two steps may land on the same pixel.
     offsets, tap_of_step = np.unique(offsets.astype(np.int64), return_inverse=True)
-    weights = np.bincount(tap_of_step, gaussian_weights(sigma, steps)).astype(np.float32)
-    out = np.empty_like(image)
-    filter_sparsely(padded, offsets, weights, SMEAR_BIAS, rows_of(out))
+    shares = np.bincount(tap_of_step, gaussian_weights(sigma, steps))
+    # Rounding the running sum keeps the total exact, so a flat area stays as it is.
+    running = np.rint(np.cumsum(shares) * 2**_SMEAR_BITS)
+    weights, out = np.diff(running, prepend=0), np.empty_like(image)
+    used = np.flatnonzero(weights)
+    filter_sparsely(padded, offsets[used], weights[used], _SMEAR_BITS, _SMEAR_BIAS, rows_of(out))
     return out
 
 
-@kernel
 def filter_sparsely(
-    padded: Array, offsets: Array, weights: Array, bias: np.float32, out: Array
+    padded: Array, offsets: Array, weights: Array, bits: int, bias: int, out: Array
 ) -> None:
-    """Set `out[i, j]` to a weighted sum of the values at the flat offsets from `padded[i, j]`."""
+    """Set `out[i, j]` to a weighted sum of the bytes at the flat offsets from `padded[i, j]`.
+
+    The weights and the bias are whole numbers, in units of `2**-bits`. The sum is rounded down.
+    """
+    taps = np.zeros((2, offsets.size + offsets.size % 2), np.int64)
+    taps[:, : offsets.size] = offsets, weights
+    # `descaled` rounds to the nearest, so half a level is taken off first.
+    _add_taps(padded, taps[0], taps[1].astype(np.int16), bits, bias - 2**bits // 2, out)
+
+
+@kernel
+def _add_taps(
+    padded: Array, offsets: Array, weights: Array, bits: int, bias: int, out: Array
+) -> None:
     for i in range(len(out)):
         for j in range(0, out.shape[1], LANES):
-            at, total = i * padded.shape[1] + j, filled(np.float32(0), LANES)
-            for t in range(offsets.size):
-                total = multiply_add(floats(padded, at + offsets[t]), weights[t], total)
-            store(out[i], j, total + bias)
+            at, total = i * padded.shape[1] + j, filled(np.int32(bias), LANES)
+            for t in range(offsets.size // 2):
+                a, b = (
+                    _shorts(padded, at + offsets[2 * t]),
+                    _shorts(padded, at + offsets[2 * t + 1]),
+                )
+                total += products(a, weights[2 * t], b, weights[2 * t + 1])
+            store_what_fits(out[i], j, descaled((total,), bits)[0])
 
 
 @lru_cache(maxsize=256)

@@ -7,12 +7,11 @@ The image is coded in *strips* of 32 rows, so that the work stays in the process
 is stored as 32 rows of luma, 16 of blue chroma and 16 of red, in 16 bits and centred on zero.
 """
 
-import cv2
 import numpy as np
 
 from pytest_cvgl.corruptions.filters import scratch
 from pytest_cvgl.corruptions.jpeg_blocks import code_blocks, quantizers
-from pytest_cvgl.corruptions.lanes import Lanes, converted, reader, store
+from pytest_cvgl.corruptions.lanes import Lanes, converted, reader, store, store_what_fits
 from pytest_cvgl.corruptions.shuffles import dealt, descaled, interleaved, products
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import helper, kernel
@@ -29,16 +28,17 @@ _luma, _chroma = reader(np.int16, _STEP), reader(np.int16, _STEP // 2)
 def through_jpeg(image: Image, quality: int) -> Image:
     """Return what a baseline JPEG with 4:2:0 chroma keeps of an image, at a quality of 1 to 100."""
     height, width, _ = image.shape
-    padded, halved = -(-width // _STEP) * _STEP, (width + 1) // 2
-    pixels, out = np.empty((_ROWS, padded, 3), np.uint8), np.empty(image.shape, np.uint8)
+    image, out = np.require(image, requirements=["C", "W"]), np.empty(image.shape, np.uint8)
+    whole, halved = width - width % _STEP, (width + 1) // 2
+    # The last columns are padded to a whole step by themselves, which spares a copy of the image.
+    edge = image.take(range(whole, whole + _STEP if whole < width else whole), axis=1, mode="clip")
     # Enlarging the chroma reads across the border between two strips, so two are kept.
-    strips = scratch((2, 2 * _ROWS, padded + 1), np.int16)
+    strips = scratch((2, 2 * _ROWS, whole + _STEP + 1), np.int16)
     for_luma, for_chroma = quantizers(quality)
     for top in range(0, height, _ROWS):
-        rows, strip = image[top : top + _ROWS], strips[top // _ROWS % 2]
-        below, stop = _ROWS - len(rows), top + len(rows)
-        cv2.copyMakeBorder(rows, 0, below, 0, padded - width, cv2.BORDER_REPLICATE, pixels)
-        _fill_strip(pixels, (len(rows) - 1) // 2, strip)
+        stop, strip = min(top + _ROWS, height), strips[top // _ROWS % 2]
+        _fill_strip(image, top, strip, 0)
+        _fill_strip(edge, top, strip, whole)
         code_blocks(strip[:_BLUE], width, for_luma)
         code_blocks(strip[_BLUE:], halved, for_chroma)
         # A strip's last row waits for the chroma of the next strip.
@@ -47,20 +47,25 @@ def through_jpeg(image: Image, quality: int) -> Image:
 
 
 @kernel
-def _fill_strip(pixels: Array, last_pair: int, strip: Array) -> None:
-    """Convert a strip to luma and halved chroma. The image's last chroma fills the spare rows."""
-    width, stride = pixels.shape[1], strip.shape[1]
+def _fill_strip(pixels: Image, top: int, strip: Array, start: int) -> None:
+    """Convert 32 rows to luma and halved chroma, and put them in the strip from column `start`.
+
+    Below the image's end, its last luma and its last chroma are repeated.
+    """
+    (height, width, _), stride = pixels.shape, strip.shape[1]
     for i in range(_PAIRS):
-        for j in range(0, width, _STEP):
-            upper, blue, red = _luma_and_chroma(pixels, 3 * (2 * i * width + j))
-            lower, blue_below, red_below = _luma_and_chroma(pixels, 3 * ((2 * i + 1) * width + j))
-            store(strip, 2 * i * stride + j, upper)
-            store(strip, (2 * i + 1) * stride + j, lower)
+        y = top + 2 * i
+        first, second = 3 * width * min(y, height - 1), 3 * width * min(y + 1, height - 1)
+        for j in range(0, width - _STEP + 1, _STEP):
+            upper, blue, red = _luma_and_chroma(pixels, first + 3 * j)
+            lower, blue_below, red_below = _luma_and_chroma(pixels, second + 3 * j)
+            store(strip, 2 * i * stride + start + j, upper)
+            store(strip, (2 * i + 1) * stride + start + j, lower)
             for row, sums in ((_BLUE + i, blue + blue_below), (_RED + i, red + red_below)):
-                at = row * stride + j // 2
+                at = row * stride + (start + j) // 2
                 left, right = dealt(sums, 2)
                 mean = (left + right + _chroma(_BIASES, 0)) >> 2
-                store(strip, at, mean if i <= last_pair else _chroma(strip, at - stride))
+                store(strip, at, mean if y < height else _chroma(strip, at - stride))
 
 
 @helper
@@ -98,11 +103,11 @@ def _draw_rows(strips: Array, first: int, stop: int, out: Image) -> None:
             blue = _enlarged(strips, near + _BLUE * stride + j // 2, far - near, reach)
             red = _enlarged(strips, near + _RED * stride + j // 2, far - near, reach)
             # Whole numbers are taken out of JFIF's weights, so that the rest fits in 16 bits.
-            r, g = products(red, 26345, blue, 0), products(red, 18734, blue, -22554)
-            r, g, b = descaled((r, g, products(red, 0, blue, -14942)), 16)
+            r, b = _scaled(red, 26345), _scaled(blue, -14942)
+            (g,) = descaled((products(red, 18734, blue, -22554),), 16)
             r, g, b = luma + red + r, luma - red + g, luma + blue * 2 + b
             rgb = converted(r, np.uint8), converted(g, np.uint8), converted(b, np.uint8)
-            store(out[y], 3 * j, interleaved(rgb))
+            store_what_fits(out[y], 3 * j, interleaved(rgb))
 
 
 @helper
@@ -112,3 +117,9 @@ def _enlarged(strips: Array, at: int, to_far_row: int, reach: int) -> Lanes:
     centre = _chroma(strips, at) * 3 + _chroma(strips, at + to_far_row)
     right = _chroma(strips, at + reach) * 3 + _chroma(strips, at + reach + to_far_row)
     return interleaved(((centre * 3 + left + 8) >> 4, (centre * 3 + right + 7) >> 4))
+
+
+@helper
+def _scaled(chroma: Lanes, weight: int) -> Lanes:
+    """Multiply by a weight in 65,536ths, and round halves up."""
+    return (converted(converted(chroma * 2, np.int32) * weight >> 16, np.int16) + 1) >> 1

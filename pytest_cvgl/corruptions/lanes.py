@@ -1,7 +1,7 @@
 """Lanes: a few dozen neighbouring values that a kernel treats as one number.
 
     for j in range(0, out.size, LANES):
-        store(out, j, floats(row, j) * weight + floats(other_row, j))
+        store_what_fits(out, j, floats(row, j) * weight + floats(other_row, j))
 
 Numba vectorizes only an innermost loop, so a filter's running sum would go to memory and back for
 each of its taps. Lanes stay in registers. They are LLVM's portable vectors, so every processor
@@ -61,10 +61,7 @@ def reader(dtype: type[np.number], count: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         array = signature.args[0]
         stored = LanesType(array.dtype, count)
-        start, size = _locate(context, builder, array, stored, *values)
-        if context.enable_boundscheck:
-            for index in (values[1], builder.add(values[1], size.type(count - 1))):
-                cgutils.do_boundscheck(context, builder, index, size)
+        start = _locate_whole(context, builder, array, stored, *values)
         return _converted(context, builder, builder.load(start, align=1), stored, wanted)
 
     return in_kernels(lambda _, array, at: (wanted(array, types.intp), generate))
@@ -95,7 +92,22 @@ def converted(_: Any, lanes: Any, dtype: Any) -> Any:
 
 @in_kernels
 def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
-    """Write to `array.flat[at:]`, but not past its end. Bytes are clipped and rounded down."""
+    """Write to `array.flat[at:]`, which must hold all the lanes.
+
+    Values that become bytes are clipped and rounded down.
+    """
+    stored = LanesType(array.dtype, lanes.count)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        start = _locate_whole(context, builder, array, stored, *values[:2])
+        builder.store(_converted(context, builder, values[2], lanes, stored), start, align=1)
+
+    return types.none(array, types.intp, lanes), generate
+
+
+@in_kernels
+def store_what_fits(_: Any, array: Any, at: Any, lanes: Any) -> Any:
+    """Write as `store` does, but stop at the array's end. This costs a branch."""
     stored = LanesType(array.dtype, lanes.count)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
@@ -171,6 +183,17 @@ def _locate(context: Any, builder: Any, kind: Any, lanes: LanesType, array: Any,
     array = context.make_array(kind)(context, builder, array)
     pointer = context.get_value_type(lanes).as_pointer()
     return builder.bitcast(builder.gep(array.data, [at]), pointer), array.nitems
+
+
+def _locate_whole(
+    context: Any, builder: Any, kind: Any, lanes: LanesType, array: Any, at: Any
+) -> Any:
+    """A pointer to lanes that must lie wholly within the array."""
+    start, size = _locate(context, builder, kind, lanes, array, at)
+    if context.enable_boundscheck:
+        for index in (at, builder.add(at, size.type(lanes.count - 1))):
+            cgutils.do_boundscheck(context, builder, index, size)
+    return start
 
 
 def _converted(context: Any, builder: Any, value: Any, source: LanesType, target: LanesType) -> Any:

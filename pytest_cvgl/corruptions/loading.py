@@ -18,9 +18,9 @@ from pytest_cvgl.corruptions import CORRUPTIONS, SMALLEST_SIDE, corrupt
 from pytest_cvgl.corruptions.frost_textures import Textures
 from pytest_cvgl.subsets import Subset
 
-# These call the filters with two types of array. Numba's cache can mix up two types of one kernel
+# These call the blur with two types of array. Numba's cache can mix up two types of one kernel
 # if two processes save them at the same moment, so the second process leaves these alone.
-NEVER_SHARED = ("snow", "spatter", "glass_blur", "glass_blur_full", "motion_blur")
+NEVER_SHARED = ("spatter", "glass_blur", "glass_blur_full")
 
 _loaded: set[Subset] = set()
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_cvgl.corruptions.filters import GUARD, magnified_span, rows_of, scratch, with_spare_row
-from pytest_cvgl.corruptions.lanes import LANES, converted, reader, store
+from pytest_cvgl.corruptions.lanes import LANES, converted, reader, store, store_what_fits
 from pytest_cvgl.corruptions.shuffles import descaled, products
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import helper, kernel
@@ -115,7 +115,7 @@ def _average_layers(
                     total += _integers(layers, members[member] * LANES)
                 mean = converted(total, np.float32) * (1 / (_ONE**2 * count)) + GUARD
                 (in_order,) = descaled((converted(mean, np.int32),), 0)
-                store(outs[k, i], j, in_order)
+                store_what_fits(outs[k, i], j, in_order)
 
 
 @helper

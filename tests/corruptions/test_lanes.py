@@ -4,12 +4,12 @@ import numba
 import numpy as np
 import pytest
 
-from pytest_cvgl.corruptions.lanes import LANES, floats, store
+from pytest_cvgl.corruptions.lanes import LANES, floats, store, store_what_fits
 
 
 @numba.njit(boundscheck=True)
 def move(source, read_at, target, write_at):
-    store(target, write_at, floats(source, read_at))
+    store_what_fits(target, write_at, floats(source, read_at))
 
 
 def test_stored_bytes_are_clipped_and_rounded_down():
@@ -30,3 +30,10 @@ def test_a_store_stops_at_the_end_of_its_array(at, written):
 def test_checking_bounds_catches_a_read_outside_the_array(at):
     with pytest.raises(IndexError):
         move(np.ones(LANES, np.float32), at, np.empty(LANES, np.uint8), 0)
+
+
+@pytest.mark.parametrize("at", [-1, 1])
+def test_checking_bounds_catches_a_whole_store_outside_the_array(at):
+    copy = numba.njit(lambda a, b, at: store(b, at, floats(a, 0)), boundscheck=True)
+    with pytest.raises(IndexError):
+        copy(np.ones(LANES, np.float32), np.empty(LANES, np.uint8), at)

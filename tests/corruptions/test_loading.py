@@ -27,7 +27,7 @@ from pytest_cvgl.subsets import subsets_of
 
 start = subprocess.Popen.__enter__
 subprocess.Popen.__enter__ = lambda process: (process.wait(), start(process))[1]
-loading.load_kernels(subsets_of("contrast", "motion_blur"), cores=2)
+loading.load_kernels(subsets_of("contrast", "glass_blur"), cores=2)
 print(digital._scale_and_offset.stats.cache_hits.total())
 """
 
