@@ -11,7 +11,7 @@ from pytest_cvgl.errors import CvglError, ResourceError
 from pytest_cvgl.evaluation.plan import Plan, chunks
 from pytest_cvgl.evaluation.retrieved import RetrievedTiles
 from pytest_cvgl.model.calls import CheckedModel, Encoded
-from pytest_cvgl.pipeline.loader import Loose
+from pytest_cvgl.model.meta import Meta
 from pytest_cvgl.pipeline.loaders import Batches
 from pytest_cvgl.pipeline.requests import Request
 from pytest_cvgl.results.parts import Part
@@ -21,25 +21,30 @@ from pytest_cvgl.tasks import TASKS
 from pytest_cvgl.tasks.gallery import Gallery
 from pytest_cvgl.tasks.task import Answers, Question
 
-_BYTES_IN_A_REQUEST = 2**29  # about three requests are in memory at a time
-_MOST_CORRUPTIONS = 4
+_MOST_CORRUPTIONS = 8
+_DESCRIPTOR_BYTES_IN_A_UNIT = 2**29  # they wait on the device until their block is ranked
 _FEWEST_PIXELS = 100_000  # a smaller image is decoded in no time
 
 
-def sweeps_of(plan: Plan, sample: Loose) -> dict[Subset, int]:
+def sweeps_of(plan: Plan, sample: Meta, descriptor_bytes: int) -> dict[Subset, int]:
     """Number the *sweeps*: subsets that are scored together, from one decoding of each image.
 
-    A sweep has as many corruptions as memory allows, judging by a prepared `sample`. Clean has a
-    sweep of its own, since it comes before any other. So has a subset with its own gallery.
+    Clean has a sweep of its own, since it comes before any other. So has the first corruption,
+    which gives early verdicts and the run's pace, and so has a subset with its own gallery.
     """
     if plan.has_a_gallery_for_each_subset:
         return {subset: number for number, subset in enumerate(plan.subsets)}
-    room = _BYTES_IN_A_REQUEST // (sample.memory.nbytes * plan.batch_size * len(SEVERITIES))
-    is_large = sample.meta.width * sample.meta.height >= _FEWEST_PIXELS
+    descriptors = min(plan.block_size, len(plan.queries)) * len(SEVERITIES)
+    room = _DESCRIPTOR_BYTES_IN_A_UNIT // max(descriptors * descriptor_bytes, 1)
+    is_large = sample.width * sample.height >= _FEWEST_PIXELS
     # Corrupted tiles' features wait on the device for their queries, a batch for each subset.
     together = max(1, min(room, _MOST_CORRUPTIONS)) if is_large and not plan.corrupts_tiles else 1
-    names = list(dict.fromkeys(subset.corruption for subset in plan.subsets))
-    return {subset: -(-names.index(subset.corruption) // together) for subset in plan.subsets}
+    names = dict.fromkeys(subset.corruption for subset in plan.subsets)
+    sweeps = {
+        name: place if place < 2 else 2 + (place - 2) // together
+        for place, name in enumerate(names)
+    }
+    return {subset: sweeps[subset.corruption] for subset in plan.subsets}
 
 
 class Unit(NamedTuple):
@@ -57,26 +62,35 @@ class Unit(NamedTuple):
         return len(self.subsets) * len(self.block)
 
 
-Step = Literal["tiles", "queries", "decoys"]
+class Step(NamedTuple):
+    """What the batches of one request are for."""
+
+    kind: Literal["tiles", "queries", "decoys"]
+    subsets: tuple[Subset, ...]
 
 
 def requests_of(plan: Plan, unit: Unit) -> Iterator[tuple[Step, Request]]:
     """For each batch: its tiles if a task needs them, its queries, and then their decoys.
 
-    A query's decoy is the next query's clean image, for the guessing test.
+    The queries come in five subsets at a time, which share a shelf of decoded images. A query's
+    decoy is the next query's clean image, for the guessing test.
     """
     dataset, in_tiles = plan.dataset, any(TASKS[task].answers_in_tiles for task in plan.tasks)
+    size = len(SEVERITIES) if dataset.query_view in plan.corrupted_views else len(unit.subsets)
+    groups = [unit.subsets[start : start + size] for start in range(0, len(unit.subsets), size)]
     for batch in chunks(unit.block, plan.batch_size):
-        for positions in (
-            zip(*(plan.order[at].positions for at in batch), strict=True) if in_tiles else ()
-        ):
+        places = (plan.order[at].positions if in_tiles else () for at in batch)
+        for positions in zip(*places, strict=True):
             tiles = [dataset.tile_index[position.tile] for position in positions]
-            yield "tiles", plan.request(dataset.tile_view, tiles, unit.subsets)
+            yield Step("tiles", unit.subsets), plan.request(dataset.tile_view, tiles, unit.subsets)
         queries = plan.indices[batch.start : batch.stop]
-        yield "queries", plan.request(dataset.query_view, queries, unit.subsets)
+        shelf = f"{unit.name}-{batch.start}" if len(groups) > 1 else None
+        for subsets in groups:
+            request = plan.request(dataset.query_view, queries, subsets)
+            yield Step("queries", subsets), request._replace(shelf=shelf)
         if CLEAN in unit.subsets and any(TASKS[task].has_decoys for task in plan.tasks):
             others = [plan.indices[(at + 1) % len(plan.indices)] for at in batch]
-            yield "decoys", plan.request(dataset.query_view, others, [CLEAN])
+            yield Step("decoys", (CLEAN,)), plan.request(dataset.query_view, others, [CLEAN])
 
 
 class BlockScorer:
@@ -105,18 +119,17 @@ class BlockScorer:
         self.errors: dict[Subset, CvglError] = {}
 
     def take(self, step: Step, batches: Batches) -> None:
-        if step == "tiles" and self._last_step != "tiles":
+        if step.kind == "tiles" and step != self._last_step:
             self._tiles.clear()
         self._last_step, dataset = step, self._plan.dataset
         # A view that is not corrupted comes as one batch, which serves every subset.
-        own = self.unit.subsets
-        served = [own] if len(batches) == 1 else [(subset,) for subset in own]
+        served = [step.subsets] if len(batches) == 1 else [(subset,) for subset in step.subsets]
         for subsets, batch in zip(served, batches, strict=True):
             if working := [subset for subset in subsets if subset not in self.errors]:
                 with self._failing(working):
                     if isinstance(batch, CvglError):
                         raise batch
-                    view = dataset.tile_view if step == "tiles" else dataset.query_view
+                    view = dataset.tile_view if step.kind == "tiles" else dataset.query_view
                     self._use(step, self._model.encode(view, batch), working)
 
     def take_answers(self, earlier: Answers) -> None:
@@ -140,11 +153,11 @@ class BlockScorer:
         if "localization" in self._plan.roles:  # the features must outlast several calls
             encoded = encoded.kept()
         for subset in subsets:
-            if step == "tiles":
+            if step.kind == "tiles":
                 self._tiles[subset].append(encoded)
             else:
                 with self._failing([subset]):
-                    self._answer(subset, encoded, is_decoy=step == "decoys")
+                    self._answer(subset, encoded, is_decoy=step.kind == "decoys")
 
     def _answer(self, subset: Subset, ground: Encoded, is_decoy: bool) -> None:
         answers, tiles = self.answers[subset], self._tiles[subset]

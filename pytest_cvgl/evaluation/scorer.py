@@ -41,10 +41,8 @@ class Scorer:
         self, plan: Plan, model: CheckedModel, started: Started, store: Store, progress: Progress
     ) -> None:
         self._plan, self._model, self._progress = plan, model, progress
-        self._loaders, self._sweeps = (
-            started.loaders,
-            sweeps_of(plan, started.trial.images["clean"][0]),
-        )
+        self._loaders, sample = started.loaders, started.trial.images["clean"][0].meta
+        self._sweeps = sweeps_of(plan, sample, model.descriptor_bytes)
         self.store, self.pace = store, Pace()
         self.errors: dict[Subset, CvglError] = {}  # those met in this process, with their causes
         self.gallery: Gallery | None = None
@@ -183,7 +181,7 @@ class Scorer:
             scorer.errors = {s: self.errors[s] for s in unit.subsets if s in self.errors}
             for (_, step), batches in steps:
                 scorer.take(step, batches)
-                if step == "queries":
+                if step.kind == "queries":
                     images = (len(batch.metas) for batch in batches if isinstance(batch, Stacked))
                     meter.advance(unit, sum(images))
                 yield from backlog.due()

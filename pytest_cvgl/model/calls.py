@@ -61,6 +61,7 @@ class CheckedModel:
         self.uses_cosine = getattr(similarity, "__func__", None) is RetrievalModel.similarity
         self.upload = Uploader(device)
         self.pose_fields: list[str] = []  # those that `localize` gives, once it has been called
+        self.descriptor_bytes = 0  # of the largest descriptor so far
         # A `similarity` of the user's may share memory with the encoders, so it keeps their stream.
         has_its_own = similarity is not None and not self.uses_cosine
         self.reading_stream = None if has_its_own else side_stream(device)
@@ -87,6 +88,7 @@ class CheckedModel:
         rows = self._rows(method, features, count)
         if not rows[0].numel():
             raise ModelError(f"{self.name}.{method} returned empty descriptors.")
+        self.descriptor_bytes = max(self.descriptor_bytes, rows[0].numel() * max(rows.itemsize, 4))
         if not self.uses_cosine:
             return rows.clone()
         flat = rows.reshape(count, -1).to(torch.promote_types(rows.dtype, torch.float32))

@@ -16,6 +16,7 @@ from pytest_cvgl.model.caller import Caller
 from pytest_cvgl.model.meta import Meta
 from pytest_cvgl.pipeline.pixels import Picture, Recipe
 from pytest_cvgl.pipeline.requests import Request
+from pytest_cvgl.pipeline.shelves import Shelf
 from pytest_cvgl.pipeline.slots import Layout, Leaf, Mappings, laid_out, leaves, size_of
 from pytest_cvgl.pipeline.trials import trial_pictures
 from pytest_cvgl.shortages import naming_shortages
@@ -83,7 +84,9 @@ class Loader:
         self._recipe, self._mappings = recipe, Mappings()
         self._caller = Caller(model, torch.device("cpu"), recipe.seed)
 
-    def load(self, request: Request, rows: range, slots: Sequence[str] | None) -> list[Piece]:
+    def load(
+        self, request: Request, rows: range, slots: Sequence[str] | None, shelf: Shelf | None
+    ) -> list[Piece]:
         """Load some rows of every batch of a request. A fault spoils only its own batch."""
         pieces = [Piece() for _ in request.subsets]
         batches: dict[int, Any] = {}
@@ -91,6 +94,7 @@ class Loader:
             for row in rows:
                 source = self._recipe.source(request.view, request.images[row])
                 source.expect(subsets[row] for subsets in request.subsets)
+                shelved = source.decoded = shelf.get(row) if shelf else None
                 for number, piece in enumerate(pieces):
                     if piece.failure:
                         continue
@@ -111,24 +115,23 @@ class Loader:
                         memory = self._mappings.memory(slots[number], size_of(layout, count))
                         batches[number] = laid_out(memory, layout, count)
                     _copy_row(value, batches[number], row)
+                if shelf and shelved is None and source.decoded is not None:
+                    shelf.put(row, source.decoded)
         return pieces
 
     def trial(self, clean: Sequence[int], damaged: Sequence[int]) -> PreparedTrial | Failure:
         """Prepare a round of the self-check. One process does it all, so any cache shows."""
         caller, dataset = self._caller, self._recipe.dataset
+
+        def prepared(group: str, picture: Picture) -> Loose:
+            view = dataset.tile_view if group == "tiles" else dataset.query_view
+            return Loose.of(self._prepare(view, picture), picture.meta)
+
         caller.watching = True
         try:
             with naming_shortages("Loading images", LESS_MEMORY):
                 images = {
-                    group: [
-                        Loose.of(
-                            self._prepare(
-                                dataset.tile_view if group == "tiles" else dataset.query_view, p
-                            ),
-                            p.meta,
-                        )
-                        for p in pictures
-                    ]
+                    group: [prepared(group, picture) for picture in pictures]
                     for group, pictures in trial_pictures(self._recipe, clean, damaged).items()
                 }
         except CvglError as error:

@@ -4,7 +4,9 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import NamedTuple, TypeAlias, TypeVar
+from weakref import WeakValueDictionary
 
 from pytest_cvgl.errors import CvglError, ModelError
 from pytest_cvgl.model.adapter import Model
@@ -13,6 +15,7 @@ from pytest_cvgl.pipeline.loader import Failure, Loader, Piece, PreparedTrial
 from pytest_cvgl.pipeline.pixels import Recipe
 from pytest_cvgl.pipeline.processes import LoaderProcesses
 from pytest_cvgl.pipeline.requests import Request
+from pytest_cvgl.pipeline.shelves import OwnedShelf, Shelf
 from pytest_cvgl.pipeline.slots import Slots
 
 Tag = TypeVar("Tag")
@@ -28,6 +31,7 @@ class _Begun(NamedTuple):
     request: Request
     slots: list[str] | None
     tasks: list[Future[list[Piece]]]
+    hold: OwnedShelf | None  # which keeps the request's shelf open while its tasks run
 
 
 class Loaders:
@@ -43,6 +47,7 @@ class Loaders:
         self._here, self._slots = Loader(recipe, model), Slots()
         self._processes = LoaderProcesses(recipe, model, count) if count else None
         self._can_share = True
+        self._shelves = WeakValueDictionary[str, OwnedShelf]()
         self._early: list[_Begun] = []  # begun for a call of `load` that is yet to come
         self._unwanted: list[_Begun] = []
 
@@ -102,7 +107,7 @@ class Loaders:
         """Load one batch's images at once, each in memory of its own."""
         start, rows = time.perf_counter(), range(len(request.images))
         if self._processes is None:
-            pieces = self._here.load(request, rows, None)
+            pieces = self._here.load(request, rows, None, None)
         else:
             tasks = self._begin(request, shared=False).tasks
             pieces = [self._processes.result(task)[0] for task in tasks]
@@ -115,6 +120,7 @@ class Loaders:
         if self._processes:
             self._processes.close()
         self._slots.close()
+        self._early, self._unwanted = [], []
 
     def _has_room(self, begun: Sequence[_Begun]) -> bool:
         """The first request is about to be used, so only those behind it count as ahead."""
@@ -122,8 +128,9 @@ class Loaders:
         return not begun or ahead < _IMAGES_AHEAD_FOR_EACH_LOADER * self.count
 
     def _begin(self, request: Request, shared: bool = True) -> _Begun:
+        hold = self._hold_shelf(request)
         if self._processes is None:
-            return _Begun(request, None, [])
+            return _Begun(request, None, [], hold)
         for begun in [own for own in self._unwanted if all(task.done() for task in own.tasks)]:
             self._unwanted.remove(begun)
             self._free(begun.slots)
@@ -132,8 +139,17 @@ class Loaders:
         spread = min(self.count, request.size // _FEWEST_IN_A_TASK)
         count = min(len(rows), max(spread, -(-request.size // _MOST_IN_A_TASK)))
         parts = (rows[len(rows) * n // count : len(rows) * (n + 1) // count] for n in range(count))
-        tasks = [self._processes.submit(Loader.load, request, part, slots) for part in parts]
-        return _Begun(request, slots, tasks)
+        submit, shelf = self._processes.submit, _shelf_of(hold)
+        tasks = [submit(Loader.load, request, part, slots, shelf) for part in parts]
+        return _Begun(request, slots, tasks, hold)
+
+    def _hold_shelf(self, request: Request) -> OwnedShelf | None:
+        if request.shelf is None:
+            return None
+        hold = self._shelves.get(request.shelf)
+        with suppress(OSError):  # too many open files
+            hold = self._shelves[request.shelf] = hold or OwnedShelf(len(request.images))
+        return hold
 
     def _take_slots(self, count: int) -> list[str] | None:
         try:
@@ -149,13 +165,15 @@ class Loaders:
         """If the rows cannot share a slot, they come again through a pipe, which is slower."""
         request, slots, rows = begun.request, begun.slots, range(len(begun.request.images))
         if self._processes is None:
-            return [_joined([piece]) for piece in self._here.load(request, rows, None)]
+            pieces = self._here.load(request, rows, None, _shelf_of(begun.hold))
+            return [_joined([piece]) for piece in pieces]
         try:
             by_batch = list(zip(*map(self._processes.result, begun.tasks), strict=True))
         except OSError:  # a limit on open files, or on the size of files
             if slots is None:
                 raise
             self._can_share = False
+            self._unwanted.append(begun)
             return self._batches(self._begin(request))
         if slots is None:
             return list(map(_joined, by_batch))
@@ -171,6 +189,10 @@ class Loaders:
         metas = [meta for piece in pieces for meta in piece.metas]
         contents = [content for piece in pieces for content in piece.contents]
         return Stacked(self._slots.batch(slot, pieces[0].layouts[0], len(metas)), metas, contents)
+
+
+def _shelf_of(hold: OwnedShelf | None) -> Shelf | None:
+    return hold.shelf if hold else None
 
 
 def _fits_one_slot(pieces: Sequence[Piece]) -> bool:

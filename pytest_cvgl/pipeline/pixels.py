@@ -41,7 +41,7 @@ class Source:
     def __init__(self, recipe: Recipe, view: str, record: Query | Tile) -> None:
         self.recipe, self.view, self.record = recipe, view, record
         self._file = b""
-        self._decoded: Image | None = None
+        self.decoded: Image | None = None  # once it is read; a caller that has it may set it
         self._expected: tuple[Subset, ...] = ()
         self._corrupter: Corrupter | None = None
 
@@ -101,11 +101,11 @@ class Source:
     def _clean(self) -> Image:
         # Before Python 3.12, `cached_property` would let only one thread decode at a time.
         record = self.record
-        if self._decoded is None and isinstance(record, Tile) and record.cut:
-            self._decoded = record.cut()
-        elif self._decoded is None:
+        if self.decoded is None and isinstance(record, Tile) and record.cut:
+            self.decoded = record.cut()
+        elif self.decoded is None:
             self._file = read_bytes(record.path)
-            self._decoded = decode_image(self._file, record.path, record.decoding)
+            self.decoded = decode_image(self._file, record.path, record.decoding)
             if isinstance(record, Query) and record.framing:
-                self._decoded = record.framing.apply(self._decoded)
-        return self._decoded
+                self.decoded = record.framing.apply(self.decoded)
+        return self.decoded

@@ -12,6 +12,7 @@ class Request(NamedTuple):
     images: tuple[int, ...]  # indices into the dataset's queries, or into its gallery
     subsets: tuple[tuple[Subset, ...], ...]  # for each batch, the subset of each image
     hashed: bool = False  # whether to hash the files too
+    shelf: str | None = None  # a name that it shares with other requests for the same images
 
     @property
     def size(self) -> int:

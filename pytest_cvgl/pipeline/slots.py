@@ -12,7 +12,7 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -72,6 +72,15 @@ def _aligned(size: int) -> int:
     return -(-size // _ALIGNMENT) * _ALIGNMENT
 
 
+def file_in_memory(name: str) -> tuple[IO[bytes], str]:
+    """An empty file that lasts until it is closed, and the path by which a loader opens it."""
+    if sys.platform == "linux":
+        descriptor = os.memfd_create(name)
+        return os.fdopen(descriptor, "r+b"), f"/proc/{os.getpid()}/fd/{descriptor}"
+    file = tempfile.NamedTemporaryFile(prefix=f"{name}-")  # noqa: SIM115
+    return file, file.name
+
+
 class Mappings:
     """The slots that one process has mapped. They stay mapped, which spares it page faults."""
 
@@ -94,7 +103,7 @@ class Slots:
     """The scoring process's slots. One is reused only when no tensor looks at it any more."""
 
     def __init__(self) -> None:
-        self._files: list[Any] = []
+        self._files: list[IO[bytes]] = []
         self._free: list[str] = []
         self._mappings = Mappings()
 
@@ -102,11 +111,9 @@ class Slots:
         """The path of a free slot, by which a loader opens it."""
         if self._free:
             return self._free.pop()
-        if sys.platform == "linux":
-            self._files.append(os.fdopen(os.memfd_create("cvgl-batch"), "r+b"))
-            return f"/proc/{os.getpid()}/fd/{self._files[-1].fileno()}"
-        self._files.append(tempfile.NamedTemporaryFile(prefix="cvgl-batch-"))  # noqa: SIM115
-        return str(self._files[-1].name)
+        file, path = file_in_memory("cvgl-batch")
+        self._files.append(file)
+        return path
 
     def give_back(self, path: str) -> None:
         self._free.append(path)
