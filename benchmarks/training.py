@@ -112,7 +112,7 @@ def localization(model: str) -> None:
     dataset, retrieves = pytest_cvgl.open_dataset("demo-vigor", **UNSEEN[model]), "vigor" in model
     scoring = "--cvgl-data=demo-vigor --cvgl-subsets=clean"
     scoring += "".join(f" --cvgl-data-arg={key}={value}" for key, value in UNSEEN[model].items())
-    scoring += " --cvgl-tasks=retrieval,localization,end_to_end" * retrieves
+    scoring += " --cvgl-tasks=retrieval,localization,end_to_end" if retrieves else ""
     results, seconds = train_and_score(model, scoring)
 
     centre = 320 / UNSEEN[model].get("shrink", 1)

@@ -67,9 +67,8 @@ def lay_flat(
     row = torch.atan(CAMERA_HEIGHT / distance) / (torch.pi / 4) - 1
     places = torch.stack([2 * from_left / fov - 1, row], dim=-1)
     patch = grid_sample(ground, places, padding_mode="border", align_corners=False)
-    return patch, ((distance > NEAREST) & (distance < FARTHEST) & (from_left <= fov))[
-        :, None
-    ].float()
+    ring = (distance > NEAREST) & (distance < FARTHEST) & (from_left <= fov)
+    return patch, ring[:, None].float()
 
 
 def correlation(patch: torch.Tensor, ring: torch.Tensor, tile: torch.Tensor) -> torch.Tensor:

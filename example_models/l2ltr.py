@@ -94,10 +94,8 @@ class Hybrid(nn.Module):
         tokens = torch.cat([vit.cls_token.expand(len(batch), -1, -1), vit.patch_embed(batch)], 1)
         earlier = tokens = vit.pos_drop(tokens + vit.pos_embed)
         for block, key_norm in zip(vit.blocks, self.key_norms, strict=True):
-            earlier, tokens = (
-                tokens,
-                tokens + attend(block.attn, block.norm1(tokens), key_norm(earlier)),
-            )
+            attended = attend(block.attn, block.norm1(tokens), key_norm(earlier))
+            earlier, tokens = tokens, tokens + attended
             tokens = tokens + block.mlp(block.norm2(tokens))
         return normalize(vit.norm(tokens[:, 0]))
 

@@ -16,7 +16,6 @@ from .errors import OptionError as OptionError
 from .errors import ResourceError as ResourceError
 from .evaluation.batches import Batch as Batch
 from .evaluation.evaluate import evaluate as evaluate
-from .evaluation.pictures import scored_image as scored_image
 from .gates.asserts import assert_error_below as assert_error_below
 from .gates.asserts import assert_localized_within as assert_localized_within
 from .gates.asserts import assert_meets as assert_meets
@@ -34,6 +33,7 @@ from .model.meta import Meta as Meta
 from .model.meta import PairMeta as PairMeta
 from .model.networks import NetworkAdapter as NetworkAdapter
 from .model.pose import Pose as Pose
+from .pictures.replay import scored_image as scored_image
 from .results.file import save_results as save_results
 from .results.table import Results as Results
 from .results.table import Score as Score

@@ -120,7 +120,8 @@ def list_names(options: argparse.Namespace) -> ExitCode:
 def _examples(options: argparse.Namespace, judgement: Judgement) -> list[Example]:
     if options.no_pictures:
         return []
-    from pytest_cvgl.evaluation.pictures import examples, plan_of
+    from pytest_cvgl.pictures.examples import examples
+    from pytest_cvgl.pictures.replay import plan_of
 
     results = judgement.results
     plan = plan_of(results, _dataset(options, results.provenance["split"]), {})

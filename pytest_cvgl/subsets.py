@@ -13,7 +13,8 @@ CATEGORIES = {
     "noise": ("gaussian_noise", "shot_noise", "impulse_noise", "speckle_noise"),
     "digital": ("contrast", "pixelate", "jpeg_compression"),
 }
-BENCHMARK_CORRUPTIONS = tuple(name for names in CATEGORIES.values() for name in names)
+CATEGORY_OF = {name: category for category, names in CATEGORIES.items() for name in names}
+BENCHMARK_CORRUPTIONS = tuple(CATEGORY_OF)
 EXTRA_CORRUPTIONS = ("glass_blur_full",)
 SEVERITIES = (1, 2, 3, 4, 5)
 
@@ -77,12 +78,8 @@ SELECTOR_HINT = (
     "a severity (severity-5), all, mixed or clean."
 )
 SCOPE_WORDS = ("mean", "selected", "each")
-_OTHER_WORDS = (
-    "severity",
-    "retrieval",
-    "localization",
-    "end_to_end",
-)  # a gate may start with these
+# A gate may start with one of these too.
+_OTHER_WORDS = ("severity", "retrieval", "localization", "end_to_end")
 
 
 def selectors(own: Iterable[str] = ()) -> dict[str, tuple[Subset, ...]]:
@@ -96,9 +93,7 @@ def select(words: str | Iterable[str | Subset], own: Iterable[str] = ()) -> tupl
     for text in split_list(words) if isinstance(words, str) else map(str, words):
         word = split_word(text)
         name = str(word.subset) if word.source else text
-        known = (
-            SELECTORS if name in SELECTORS else selectors([*own, *[word.name] * bool(word.source)])
-        )
+        known = SELECTORS if name in SELECTORS else selectors([word.name] if word.source else own)
         if name not in known:
             raise unknown_name("subset", text, known, f"{SELECTOR_HINT} Your own is file.py:attr.")
         chosen.update(known[name])

@@ -8,7 +8,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from pytest_cvgl import DataError, OptionError
-from pytest_cvgl.enhance import AdaIn, Strategy, Stylize, clahe
+from pytest_cvgl.enhance import AdaIn, Corrupt, Strategy, Stylize, clahe
 from support.pictures import scene
 from support.reference_outputs import Reference
 
@@ -123,7 +123,17 @@ def test_workers_and_epochs_draw_differently_and_a_seed_repeats_them(files, kind
     assert [tuple(batch.tolist()) for batch in loader] == batches[:2]
 
 
-def test_clahe_draws_no_random_numbers():
+@pytest.mark.parametrize(
+    ("transform", "draws"),
+    [
+        (clahe, False),
+        (Strategy("enhanced", clahe), False),
+        (Strategy("standard", Corrupt("fog")), False),
+        (Strategy("half", clahe), True),
+        (Strategy("enhanced", Corrupt("fog")), True),
+    ],
+)
+def test_only_a_random_transform_draws_from_torchs_generator(transform, draws):
     before = torch.get_rng_state()
-    clahe(np.zeros((16, 16, 3), np.uint8))
-    assert torch.get_rng_state().equal(before)
+    transform(np.zeros((32, 32, 3), np.uint8))
+    assert torch.get_rng_state().equal(before) != draws

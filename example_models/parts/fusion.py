@@ -60,10 +60,8 @@ class FusionLayer(nn.Module):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.aerial_self, self.ground_self = Attend(width, dropout), Attend(width, dropout)
-        self.aerial_cross, self.ground_cross = (
-            CrossBlock(width, dropout),
-            CrossBlock(width, dropout),
-        )
+        self.aerial_cross = CrossBlock(width, dropout)
+        self.ground_cross = CrossBlock(width, dropout)
 
     def forward(self, aerial: Tokens, ground: Tokens) -> tuple[Tokens, Tokens]:
         aerial, ground = self.aerial_self(aerial, aerial), self.ground_self(ground, ground)

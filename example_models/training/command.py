@@ -158,10 +158,9 @@ def _built(adapter: Any, start: Untrained, *arguments: object) -> Trainable:
     except OptionError:
         raise
     except (TypeError, ValueError, RuntimeError, AssertionError, OSError) as error:
-        advice = (
-            " Other sizes, or a machine that is offline, need --from-scratch." * start.pretrained
-        )
-        raise OptionError(f"{adapter.__name__} cannot be built: {error}{advice}") from error
+        problem = f"{adapter.__name__} cannot be built: {error}"
+        advice = "Other sizes, or a machine that is offline, need --from-scratch."
+        raise OptionError(f"{problem} {advice}" if start.pretrained else problem) from error
     return model
 
 

@@ -34,7 +34,8 @@ def parser() -> argparse.ArgumentParser:
     add("--seed", type=int, default=0, help="the seed of every random draw")
 
     add = parser.add_argument_group("hardware").add_argument
-    gpu_or_cpu = "cuda" if torch.cuda.is_available() else "cpu"
+    # A GPU that torch cannot use is counted too, so that it is an error and no silent fallback.
+    gpu_or_cpu = "cuda" if torch.cuda.device_count() else "cpu"
     add("--device", type=_device, default=gpu_or_cpu, help="the default is a GPU, if there is one")
     add("--precision", choices=PRECISIONS, help="the default is bfloat16 on a GPU that has it")
     chunks = "save memory by running N pairs at a time, for the same loss; 0 runs the whole batch"
@@ -70,4 +71,7 @@ def _device(name: str) -> torch.device:
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError):
-        raise argparse.ArgumentTypeError(f"torch has no device {name} here") from None
+        raise argparse.ArgumentTypeError(
+            f"torch has no device {name} here that it can use. Check the driver, or add "
+            "--device cpu."
+        ) from None

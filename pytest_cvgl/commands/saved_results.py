@@ -75,8 +75,8 @@ def merge(shards: Sequence[Path], output: Path) -> None:
         kept = merged.record.get("baseline")
         discard_earlier(output.parent, results_file(kept) if kept else None)
     print(
-        f"Merged {len(shards)} shards into {output}. You can now run cvgl check and cvgl report on "
-        "it."
+        f"Merged {len(shards)} shards into {output}. "
+        "You can now run cvgl check and cvgl report on it."
     )
 
 

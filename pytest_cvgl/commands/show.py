@@ -11,9 +11,9 @@ from pytest_cvgl.commands.sheets import check_sheet, save_sheet
 from pytest_cvgl.corruptions.own import choose
 from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.errors import OptionError, unknown_name
-from pytest_cvgl.evaluation.pictures import can_draw, plan_of
-from pytest_cvgl.evaluation.scenes import Scene
 from pytest_cvgl.images import Image
+from pytest_cvgl.pictures.replay import can_draw, plan_of
+from pytest_cvgl.pictures.scenes import Scene
 from pytest_cvgl.results.breakage import Breakage
 from pytest_cvgl.results.table import Results
 

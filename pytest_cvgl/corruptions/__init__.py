@@ -16,7 +16,7 @@ from pytest_cvgl.corruptions.zoom import zoomed
 from pytest_cvgl.errors import OptionError, unknown_name
 from pytest_cvgl.images import Image, checked_rgb
 from pytest_cvgl.lookup import registered
-from pytest_cvgl.subsets import CATEGORIES, SEVERITIES, Subset
+from pytest_cvgl.subsets import CATEGORY_OF, SEVERITIES, Subset
 
 # Raise this whenever the pixels change by design: results of different versions do not compare.
 PROTOCOL_VERSION = 1
@@ -31,11 +31,7 @@ np.empty(31 << 20, np.uint8)
 
 _MODULES = {"weather": weather, "blur": blur, "noise": noise, "digital": digital}
 CORRUPTIONS: dict[str, Corruption] = {
-    **{
-        name: getattr(_MODULES[category], name)
-        for category, names in CATEGORIES.items()
-        for name in names
-    },
+    **{name: getattr(_MODULES[category], name) for name, category in CATEGORY_OF.items()},
     "glass_blur_full": blur.glass_blur_full,
 }
 # These draw no random numbers, and make several severities faster together than one at a time.

@@ -53,10 +53,8 @@ def pixelate(image: Image, severity: int, rng: Generator) -> Image:
     height, width, _ = image.shape
     row_starts, shown_rows = _cells(height, PIXELATE_PERCENT[severity - 1])
     rows = np.empty((row_starts.size - 1, 3 * width), np.uint8)
-    columns, means = (
-        _columns(width, PIXELATE_PERCENT[severity - 1]),
-        scratch((3 * width + 1,), np.uint8),
-    )
+    columns = _columns(width, PIXELATE_PERCENT[severity - 1])
+    means = scratch((3 * width + 1,), np.uint8)
     _average_cells(with_spare_row(image), row_starts, *columns, means, rows)
     return np.asarray(rows[shown_rows]).reshape(image.shape)
 

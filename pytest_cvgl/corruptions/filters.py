@@ -137,10 +137,8 @@ def _add_taps(
         for j in range(0, out.shape[1], LANES):
             at, total = i * padded.shape[1] + j, filled(np.int32(bias), LANES)
             for t in range(offsets.size // 2):
-                a, b = (
-                    _shorts(padded, at + offsets[2 * t]),
-                    _shorts(padded, at + offsets[2 * t + 1]),
-                )
+                a = _shorts(padded, at + offsets[2 * t])
+                b = _shorts(padded, at + offsets[2 * t + 1])
                 total += products(a, weights[2 * t], b, weights[2 * t + 1])
             store_what_fits(out[i], j, descaled((total,), bits)[0])
 

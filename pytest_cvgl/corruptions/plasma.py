@@ -59,10 +59,8 @@ def _halve_spacing(
         even, odd = fine[2 * i], fine[2 * i + 1]
         for j in range(width):
             around = top[j] + top[j + 1] + above[j + 1] + between[j + 1]
-            even[2 * j], even[2 * j + 1] = (
-                top[j],
-                _perturbed_mean(around, draws[1, i, j], amplitude),
-            )
+            even[2 * j] = top[j]
+            even[2 * j + 1] = _perturbed_mean(around, draws[1, i, j], amplitude)
         for j in range(width):
             around = top[j] + bottom[j] + between[j] + between[j + 1]
             odd[2 * j] = _perturbed_mean(around, draws[2, i, j], amplitude)

@@ -102,10 +102,8 @@ def _average_layers(
         for j in range(0, width, LANES):
             for z in range(len(rows)):
                 top, weight_below = rows[z, i], row_weights[z, i]
-                upper, lower = (
-                    _shorts(stretched[z, top % 2], j),
-                    _shorts(stretched[z, 1 - top % 2], j),
-                )
+                upper = _shorts(stretched[z, top % 2], j)
+                lower = _shorts(stretched[z, 1 - top % 2], j)
                 store(layers, z * LANES, products(upper, _ONE - weight_below, lower, weight_below))
             plain = (_shorts(padded, i * width + j) - _MIDDLE) * _ONE
             for k in range(len(outs)):

@@ -54,6 +54,6 @@ def missing_files(missing: Iterable[Path], total: int, advice: str) -> DataError
     return DataError(f"{len(paths):,} of {total:,} files are missing, such as:{examples}\n{advice}")
 
 
-def spread(items: Sequence[Item], count: int) -> list[Item]:
+def fixed_sample(items: Sequence[Item], count: int) -> list[Item]:
     """Draw a fixed sample. Even steps could fall in step with a pattern in the index."""
     return Random(0).sample(items, min(count, len(items)))

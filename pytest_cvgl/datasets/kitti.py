@@ -152,10 +152,8 @@ def make_tile(map_file: Path, decoding: Decoding, oxts: Path, shift: complex, tu
 
 def _middle_moved(image: PIL.Image.Image, by: complex, side: int) -> PIL.Image.Image:
     left, top = (max(0, (length - side) // 2) for length in image.size)
-    size, matrix = (
-        (image.width - 2 * left, image.height - 2 * top),
-        (1, 0, left - by.real, 0, 1, top - by.imag),
-    )
+    size = (image.width - 2 * left, image.height - 2 * top)
+    matrix = (1, 0, left - by.real, 0, 1, top - by.imag)
     return image.transform(size, PIL.Image.Transform.AFFINE, matrix, PIL.Image.Resampling.BILINEAR)
 
 

@@ -9,17 +9,16 @@ from pathlib import Path
 from typing import Protocol
 
 from pytest_cvgl.datasets.export_manifest import Manifest, differing_arguments, read_manifest
-from pytest_cvgl.datasets.finder import FileFinder, missing_files, spread
+from pytest_cvgl.datasets.finder import FileFinder, fixed_sample, missing_files
 from pytest_cvgl.datasets.index_files import not_found
 from pytest_cvgl.datasets.likeness import Original, check_file
 from pytest_cvgl.errors import DataError
 from pytest_cvgl.images import Decoding, Image, read_image
 from pytest_cvgl.images.reading import may_be_deep
 from pytest_cvgl.storage import digest
-from pytest_cvgl.subsets import CATEGORIES, CLEAN, MIXED, Subset, abbreviate
+from pytest_cvgl.subsets import CATEGORY_OF, CLEAN, MIXED, Subset, abbreviate
 
 AERIAL_FOLDER = "aerial"
-_CATEGORY = {name: category for category, names in CATEGORIES.items() for name in names}
 _FILES_SAMPLED = 5  # in each subset
 
 
@@ -60,7 +59,7 @@ class PublishedSet:
             return self.root
         if subset == CLEAN:
             return self.root / "clean"
-        category = _CATEGORY.get(subset.corruption, "extra")
+        category = CATEGORY_OF.get(subset.corruption, "extra")
         return self.root / f"severity-{subset.severity}" / category / subset.corruption
 
     def file(self, query: CleanFile, subset: Subset) -> Path:
@@ -103,7 +102,7 @@ class PublishedSet:
             return Original(by_id[query_id].read())
 
         for subset, queries in wanted:
-            sample, copies = spread(queries, _FILES_SAMPLED), []
+            sample, copies = fixed_sample(queries, _FILES_SAMPLED), []
             for query in sample:
                 by_id[query.id] = query
                 path, clean = self.file(query, subset), original(query.id)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_cvgl.datasets.finder import spread
+from pytest_cvgl.datasets.finder import fixed_sample
 from pytest_cvgl.datasets.presence import Record
 from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.errors import DataError
@@ -42,7 +42,7 @@ def _told(records: Sequence[Record], decoding: Decoding) -> Sequence[Record]:
 
 def _judged(paths: Sequence[Path], decoding: Decoding) -> Decoding:
     """Judge by a sample. Where that has no deep file, any that turns up is judged on its own."""
-    sample = spread(paths, _FILES_SAMPLED)
+    sample = fixed_sample(paths, _FILES_SAMPLED)
     if decoding.bit_depth:
         _check_fractions(sample, decoding.bit_depth)
         return decoding

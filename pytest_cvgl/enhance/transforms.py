@@ -23,7 +23,7 @@ STRATEGIES = {"standard": 0.0, "enhanced": 1.0, "half": 0.5}
 
 
 class Transform(ABC):
-    is_random = True
+    is_random = True  # one that is not leaves torch's generator alone
 
     def __call__(self, image: Picture, rng: Generator | None = None) -> Picture:
         # NumPy's own global state would repeat in every worker of a DataLoader.
@@ -75,6 +75,8 @@ class Strategy(Transform):
         if name not in STRATEGIES:
             raise unknown_name("strategy", str(name), STRATEGIES)
         self.share, self.enhancement = STRATEGIES[name], enhancement
+        draws = isinstance(enhancement, Transform) and enhancement.is_random
+        self.is_random = draws if self.share == 1 else self.share > 0
 
     def apply(self, image: Image, rng: Generator) -> Image:
         if rng.random() >= self.share:

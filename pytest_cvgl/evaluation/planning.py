@@ -66,7 +66,7 @@ def cost_of(plan: Plan) -> str | None:
         return None
     count, tiles, queries = len(plan.subsets), len(plan.dataset.gallery), len(plan.queries)
     images = count * tiles + (1 if plan.encodes_queries_once else count) * queries
-    smaller = "a smaller " if "gallery" in plan.dataset.protocol else ""
+    smaller = "a smaller " if plan.split_size else ""
     return (
         f"The gallery is corrupted, so each of the {count} subsets encodes its {tiles:,} images "
         f"again. The run encodes {images:,} images, against {tiles + count * queries:,} with a "

@@ -7,8 +7,7 @@ from pytest_cvgl.errors import OptionError
 from pytest_cvgl.subsets import CLEAN, Subset
 
 # Roughly, milliseconds for a CVUSA panorama beyond what every image costs.
-_EXTRA_COST = {"zoom_blur": 4, "spatter": 3, "defocus_blur": 2, "motion_blur": 1, "mixed": 1}
-_EXTRA_COST |= dict.fromkeys(("gaussian_noise", "shot_noise", "speckle_noise", "impulse_noise"), 2)
+_EXTRA_COST = {"spatter": 2, "defocus_blur": 2, "glass_blur": 1, "zoom_blur": 1, "snow": 1}
 _COMMON_COST = 10  # decoding, JPEG, preparation and the model
 
 

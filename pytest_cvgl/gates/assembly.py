@@ -49,6 +49,23 @@ def default_tolerance(metric: Metric) -> Fraction:
     return Fraction(5 if metric.is_error else 1, 100)
 
 
+def drop_gate(
+    baseline: Results,
+    results: Results,
+    task: str,
+    metric: Metric,
+    limit: Fraction,
+    scope: str,
+    each: bool,
+    subsets: Sequence[Subset],
+) -> Gate:
+    """A gate that nobody typed. Its `limit` is in points of a share, or is a share of an error."""
+    named_task = f"{task} " if len(results.tasks) > 1 else ""
+    text = f"{named_task}{scope}: drop({metric}) <= {float(100 * limit):.3g}%"
+    gate = Gate(text, task, scope, tuple(subsets), each, None, metric, "<=", limit)
+    return replace(gate, baseline=baseline, proportional=metric.is_error)
+
+
 def default_gates(
     results: Results, baseline: Results, task: str, metric: Metric, given: Sequence[Gate]
 ) -> list[Gate]:
@@ -64,21 +81,7 @@ def default_gates(
         return max([default_tolerance(metric), *(_proportion(gate, subset) for gate in covering)])
 
     def gate(scope: str, subsets: Sequence[Subset], each: bool, limit: Fraction) -> Gate:
-        named_task = f"{task} " * (len(results.tasks) > 1)
-        text = f"{named_task}{scope}: drop({metric}) <= {float(100 * limit):.3g}%"
-        return Gate(
-            text,
-            task,
-            scope,
-            tuple(subsets),
-            each,
-            None,
-            metric,
-            "<=",
-            limit,
-            baseline,
-            metric.is_error,
-        )
+        return drop_gate(baseline, results, task, metric, limit, scope, each, subsets)
 
     by_tolerance: dict[tuple[bool, Fraction], list[Subset]] = {}
     for subset in results.subsets:
@@ -91,9 +94,8 @@ def default_gates(
     if len(corrupted) > 1:
         name, subsets = average_of(corrupted)
         if not any(not gate.each and gate.subsets == tuple(subsets) for gate in own):
-            gates.append(
-                gate(name, subsets, False, sum(map(tolerance, subsets), Fraction()) / len(subsets))
-            )
+            mean_tolerance = sum(map(tolerance, subsets), Fraction()) / len(subsets)
+            gates.append(gate(name, subsets, False, mean_tolerance))
     return gates
 
 

@@ -13,7 +13,12 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from pytest_cvgl.errors import NotMeasuredError, OptionError
-from pytest_cvgl.gates.assembly import compared_by_default, default_tolerance, with_shared_risks
+from pytest_cvgl.gates.assembly import (
+    compared_by_default,
+    default_tolerance,
+    drop_gate,
+    with_shared_risks,
+)
 from pytest_cvgl.gates.baseline import aligned_baseline, as_baseline
 from pytest_cvgl.gates.gate import Gate, checked, parse_gate, parse_scope
 from pytest_cvgl.gates.judgement import judge_by
@@ -128,12 +133,9 @@ def assert_no_regression(
 
     def gate(scope: str, task: str, metric: Metric) -> Gate:
         limit = default_tolerance(metric) if tolerance is None else _exact(tolerance)
-        named_task = f"{task} " if len(results.tasks) > 1 else ""
-        text = f"{named_task}{scope}: drop({metric}) <= {float(100 * limit):g}%"
         each, chosen = parse_scope(scope, results)
-        return Gate(
-            text, task, scope, chosen, each, group, metric, "<=", limit, aligned, metric.is_error
-        )
+        whole = drop_gate(aligned, results, task, metric, limit, scope, each, chosen)
+        return replace(whole, group=group)
 
     gates = [gate(scope, *pair) for pair in compared for scope in scopes]
     _enforce([replace(gate, risk=0) for gate in with_shared_risks(gates)], results)
@@ -181,10 +183,9 @@ def _enforce(gates: Sequence[Gate], results: Results) -> None:
 
 def _results_and_scope(scored: Score | Results, subsets: Selection) -> tuple[Results, str]:
     if isinstance(scored, Results):
-        words = (
-            subsets if subsets is None or isinstance(subsets, str) else ",".join(map(str, subsets))
-        )
-        return scored, "mean" if words is None else words
+        if subsets is None:
+            return scored, "mean"
+        return scored, subsets if isinstance(subsets, str) else ",".join(map(str, subsets))
     if not isinstance(scored, Score):
         raise OptionError(f"Expected cvgl_score or cvgl_results, not {type(scored).__name__}.")
     if subsets is not None:

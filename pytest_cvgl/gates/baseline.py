@@ -11,11 +11,16 @@ from pytest_cvgl.gates.assembly import compared_by_default
 from pytest_cvgl.gates.guessing import no_better_than_guessing
 from pytest_cvgl.results.file import read_results
 from pytest_cvgl.results.folder import baseline_file, earlier_results
-from pytest_cvgl.results.provenance import Match, differences, edited_corruptions
+from pytest_cvgl.results.provenance import (
+    Match,
+    differences,
+    edited_corruptions,
+    has_narrowed_gallery,
+)
 from pytest_cvgl.results.table import Record, Results
 from pytest_cvgl.storage import from_here
 from pytest_cvgl.subsets import BENCHMARK, MIXED, Subset, abbreviate, subset_named
-from pytest_cvgl.tasks.outcomes import Column, Outcomes, Truth
+from pytest_cvgl.tasks.outcomes import Outcomes
 
 _ADVICE = "Make a baseline with this run's settings, from a model that you trust."
 
@@ -51,20 +56,19 @@ def aligned_baseline(baseline: Results, run: Results) -> Results:
     """The baseline's outcomes for the run's queries and subsets, which may be yet to score."""
     check_same_benchmark(baseline, run)
     _check_soundness(baseline, run)
-    position = {name: index for index, name in enumerate(baseline.truth.ids)}
-    if absent := [name for name in run.truth.ids if name not in position]:
+    known = set(baseline.truth.ids)
+    if absent := [name for name in run.truth.ids if name not in known]:
         raise _refusal(f"lacks {len(absent):,} of this run's queries: {abbreviate(absent, 2)}")
-    rows = np.array([position[name] for name in run.truth.ids])
-    aligned = baseline.with_rows(rows)
+    aligned = baseline.with_queries(run.truth.ids)
     if "generated_as" in run.provenance.keys() - baseline.provenance.keys():
         # An earlier release hashed the demo's labels with its files' sizes, which vary.
         there, here = (results.provenance["dataset_queries"] for results in (baseline, run))
         if there != here:
             raise _refusal(f"differs in its size of the split: {there} there, {here} here")
-    elif len(changed := _relabelled(aligned.truth, run.truth)):
+    elif len(changed := np.flatnonzero(run.truth.differs_from(aligned.truth))):
         names = abbreviate([run.truth.ids[index] for index in changed], 2)
         raise _refusal(f"has other labels or image files for {len(changed):,} queries: {names}")
-    elif _have_tiles_moved(aligned.truth, run.truth):
+    elif run.truth.has_other_tiles_than(aligned.truth):
         raise _refusal("has other coordinates for the tiles")
     outcomes = {
         (task, subset): _outcomes(aligned, run, task, subset)
@@ -79,11 +83,10 @@ def check_same_benchmark(baseline: Results, run: Results) -> None:
     theirs, ours = baseline.provenance, run.provenance
     has_frost = any(subset.corruption in ("frost", "mixed") for subset in run.subsets)
     occasion = Match.BASELINE | Match.FROST if has_frost else Match.BASELINE
-    is_narrowed = all("gallery" in about["dataset_protocol"] for about in (theirs, ours))
-    if is_narrowed and theirs["queries"] != ours["queries"]:
+    if all(map(has_narrowed_gallery, (theirs, ours))) and theirs["queries"] != ours["queries"]:
         raise _refusal(
-            f"has {theirs['queries']:,} queries and this run has {ours['queries']:,}, and a "
-            "narrowed gallery is chosen for its queries"
+            f"has {theirs['queries']:,} queries and this run has {ours['queries']:,}. With "
+            "--cvgl-gallery, the queries decide which tiles are kept, so the galleries differ"
         )
     for name, there, here in differences(theirs, ours, occasion):
         raise _refusal(f"differs in its {name}: {_shown(there)} there, {_shown(here)} here")
@@ -104,39 +107,18 @@ def check_same_benchmark(baseline: Results, run: Results) -> None:
         raise _refusal(f"was scored on another version of your corruption {name}")
 
 
-def _relabelled(before: Truth, now: Truth) -> Column:
-    """The rows whose truth has changed. A baseline from before headings were scored has none."""
-    changed = before.labels != now.labels
-    if before.headings is not None and now.headings is not None:
-        changed |= abs(before.headings - now.headings) > 1  # by more than their rounding
-    if before.query_points is not None and now.query_points is not None:
-        changed |= abs(before.query_points - now.query_points).max(axis=1) > 1
-    return np.flatnonzero(changed)
-
-
-def _have_tiles_moved(before: Truth, now: Truth) -> bool:
-    if before.tile_points is None or now.tile_points is None:
-        return False
-    # A gallery may be listed in another order, and another processor may round another way.
-    these, those = (
-        np.concatenate([points[truth.tiles], np.sort(points, axis=0)])
-        for truth, points in ((before, before.tile_points), (now, now.tile_points))
-    )
-    return bool(abs(these - those).max() > 1)
-
-
 def _check_soundness(baseline: Results, run: Results) -> None:
     if baseline.has_estimates:
         raise _refusal("stopped early, so its scores are estimates")
+    # The 80 hold the images of `mixed`, but in other batches and with other tiles.
+    can_deal_mixed = not (
+        run.provenance["corruptions"] == "published-all"
+        or run.provenance.get("corrupts_tiles")
+        or baseline.provenance.get("batch_dependent")
+    )
     for task in run.tasks:
         scored = set(baseline.scored(task))
-        # The 80 hold the queries of `mixed`, but in other batches and with other tiles.
-        own_images = run.provenance["corruptions"] == "published-all" or run.provenance.get(
-            "corrupts_tiles"
-        )
-        if set(BENCHMARK) <= scored and not (
-            own_images or baseline.provenance.get("batch_dependent")
-        ):
+        if can_deal_mixed and scored.issuperset(BENCHMARK):
             scored.add(MIXED)
         if absent := [subset for subset in run.subsets if subset not in scored]:
             earlier = baseline.origin.file and earlier_results(baseline.origin.file)

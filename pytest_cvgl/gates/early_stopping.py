@@ -13,10 +13,10 @@ import numpy as np
 
 from pytest_cvgl.gates.gate import Gate
 from pytest_cvgl.gates.regression import Comparison
-from pytest_cvgl.results.intervals import Floats
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, Subset
 from pytest_cvgl.tasks import TASKS
+from pytest_cvgl.tasks.outcomes import Floats
 
 FIRST_ROUND = 64
 GROWTH = 1.2

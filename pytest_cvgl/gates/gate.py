@@ -174,8 +174,8 @@ def checked(gate: Gate, results: Results) -> Gate:
         )
     if metric.source.endswith("rank") and metric.cutoff(results.one_percent) >= gallery_size:
         raise OptionError(
-            f"{metric.base} is always 100% among {gallery_size} tiles. Gate the recall at a lower "
-            "K."
+            f"{metric.base} is always 100% among {gallery_size} tiles. "
+            "Gate the recall at a lower K."
         )
     return gate
 

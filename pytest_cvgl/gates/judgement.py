@@ -108,6 +108,7 @@ class Judgement:
         verdicts = Record(
             passed=self.passed, complete=self.complete, faults=self.faults, gates=gates
         )
+        # The verdicts come first in the file, and replace any earlier ones.
         return verdicts | self.results.record | verdicts
 
     def _status_of(self, gate: Gate, case: str) -> Status:

@@ -54,7 +54,7 @@ class Comparison:
     def drop(self) -> Drop:
         """The drop on the queries that the run has scored so far."""
         gate, run = self.gate, self.run
-        baseline = self.baseline.cut_like(run) if run.has_estimates else self.baseline
+        baseline = self.baseline.cut_like(run)
         return Drop(baseline, run, gate.task, gate.metric, self.subsets, gate.group)
 
     @cached_property
@@ -104,9 +104,8 @@ class Comparison:
     @cached_property
     def units(self) -> float:
         """How many independent units of equal size those queries are worth."""
-        return float(
-            self.count**2 / (self.run.by_unit(np.ones(self.count), self.gate.group) ** 2).sum()
-        )
+        sizes = self.run.by_unit(np.ones(self.count), self.gate.group)
+        return float(self.count**2 / (sizes**2).sum())
 
     @property
     def queries_needed(self) -> int:

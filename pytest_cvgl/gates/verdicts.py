@@ -83,8 +83,9 @@ def _early_decision(gate: Gate, case: str, results: Results) -> bool | None:
 
 def _sample(gate: Gate, subsets: Sequence[Subset], results: Results) -> str:
     count = min(len(results.column(gate.task, s, gate.metric.source, gate.group)) for s in subsets)
-    estimate = "estimated from " * any(map(results.is_estimate, subsets))
-    return f"{estimate}{count:,} {'synthetic ' * results.provenance['synthetic']}queries"
+    estimate = "estimated from " if any(map(results.is_estimate, subsets)) else ""
+    kind = "synthetic queries" if results.provenance["synthetic"] else "queries"
+    return f"{estimate}{count:,} {kind}"
 
 
 def _against_limit(gate: Gate, case: str, results: Results, early: bool | None) -> _Ruling:
@@ -102,7 +103,7 @@ def _against_limit(gate: Gate, case: str, results: Results, early: bool | None) 
         name = metric.over(len(subsets))
         yield f"{name} is {metric.show(value)}, but must be {gate.op} {metric.show(gate.limit)}"
         if CLEAN not in subsets:
-            here = f"{plain.show(plain_value(*subsets))} here and " * metric.is_rce
+            here = f"{plain.show(plain_value(*subsets))} here and " if metric.is_rce else ""
             with suppress(NotMeasuredError):  # a perfect model has no AUROC
                 yield f"{plain} is {here}{plain.show(plain_value(CLEAN))} on clean images"
         low, high = map(metric.show, interval(results, gate.task, metric, subsets, gate.group))

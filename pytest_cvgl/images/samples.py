@@ -63,8 +63,7 @@ def to_eight_bits(samples: Samples, decoding: Decoding, origin: Path) -> Image:
     if not np.isfinite(values).all() or values.min() < 0:
         raise DataError(
             f"{origin} holds negative, infinite or NaN values, which cannot be a brightness. If "
-            "they "
-            "mark missing data, replace them with 0."
+            "they mark missing data, replace them with 0."
         )
     depth = decoding.bit_depth or _evident_depth(samples, decoding, origin)
     white = 2**depth - 1

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pytest_cvgl.model.features import tensors_in
 
 Floats: TypeAlias = NDArray[np.floating]
-Answers: TypeAlias = dict[str, Floats]  # for each method of the adapter, a row for each image
+Outputs: TypeAlias = dict[str, Floats]  # for each method of the adapter, a row for each image
 # For each method, a few values for each image: first for clean images, then for damaged ones.
 Sketch: TypeAlias = dict[str, list[list[list[float]]]]
 
@@ -19,7 +19,7 @@ _SKETCH_VALUES = 32
 _PEAKED = 100  # a row whose best score is this many times its median is taken for a softmax
 
 
-def sketch_of(*groups: Answers) -> Sketch:
+def sketch_of(*groups: Outputs) -> Sketch:
     methods = (method for method in groups[0] if all(method in group for group in groups))
     return {method: [_projected(group[method]) for group in groups] for method in methods}
 
@@ -41,7 +41,7 @@ def standardized(scores: Floats) -> Floats:
     return np.asarray((scores - scores.mean()) / (scores.std() or 1))
 
 
-def rows_of(output: Any, count: int) -> Floats:
+def sampled_values(output: Any, count: int) -> Floats:
     """An even sample of each image's values, from every tensor that has a row for each image."""
     flat = [t.reshape(count, -1) for t in tensors_in(output) if t.shape[:1] == (count,)]
     sampled = [rows[:, :: 1 + rows.shape[1] // _VALUES_COMPARED].cpu() for rows in flat]

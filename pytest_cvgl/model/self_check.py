@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from pytest_cvgl.errors import ModelError
 from pytest_cvgl.model.answers import (
-    Answers,
     Floats,
+    Outputs,
     Sketch,
     distances,
-    rows_of,
+    sampled_values,
     sketch_of,
     spread,
     standardized,
@@ -114,13 +114,13 @@ class SelfCheck:
             for method, own in signs.items():
                 self._judge(method, own)
 
-    def _round(self, trial: Trial, thorough: bool) -> tuple[list[Answers], dict[str, Signs]]:
+    def _round(self, trial: Trial, thorough: bool) -> tuple[list[Outputs], dict[str, Signs]]:
         """The answers for the clean images and the damaged ones, and each method's signs."""
         ground, tiles = [*trial.clean, *trial.damaged], trial.tiles
         own = np.arange(2 * ROWS).reshape(2, ROWS)
         setting = self._setting(trial)
 
-        def answers(rows: NDArray[Any], pictures: Sequence[Prepared] = ()) -> Answers:
+        def answers(rows: NDArray[Any], pictures: Sequence[Prepared] = ()) -> Outputs:
             chosen = pictures or [ground[row] for row in rows]
             return self._answers(chosen, [tiles[row] for row in rows], setting)
 
@@ -206,7 +206,7 @@ class SelfCheck:
 
     def _answers(
         self, pictures: Sequence[Prepared], tiles: Sequence[Prepared], setting: _Setting | None
-    ) -> Answers:
+    ) -> Outputs:
         model, retrieves = self._model, "retrieval" in self._roles
         rows: dict[str, list[Floats]] = {}
         descriptors = []
@@ -221,14 +221,14 @@ class SelfCheck:
             if "localization" in self._roles:
                 outputs |= _by_field(model.localize(ground, aerial))
             for method, output in outputs.items():
-                rows.setdefault(method, []).extend(rows_of(output, len(ground.metas)))
+                rows.setdefault(method, []).extend(sampled_values(output, len(ground.metas)))
         if setting:
             # Whatever the batch size, `similarity` gets many queries at once.
             own = _Described(torch.cat(descriptors), [picture.meta for picture in pictures])
             others = setting.others or own
             meta = own.metas + others.metas, setting.tiles.metas
             scores = model.similarity(torch.cat([own.rows, others.rows]), setting.tiles.rows, meta)
-            rows["similarity"] = list(map(standardized, rows_of(scores[:ROWS], ROWS)))
+            rows["similarity"] = list(map(standardized, sampled_values(scores[:ROWS], ROWS)))
         sizes = {method: {len(row) for row in own} for method, own in rows.items()}
         return {method: np.array(own) for method, own in rows.items() if len(sizes[method]) == 1}
 

@@ -57,6 +57,7 @@ class Loaders:
         if processes is None:
             trial = self._here.trial(clean, damaged)
         else:
+            processes.wait_for_start()
             task = processes.submit(Loader.trial, clean, damaged)
             if not processes.finishes(task, _PATIENCE):
                 # It may only be slow. A lock or a thread that did not survive the fork is not.

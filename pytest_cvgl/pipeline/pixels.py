@@ -9,7 +9,7 @@ from pytest_cvgl.corruptions.jpeg_step import through_jpeg
 from pytest_cvgl.corruptions.own import OwnCorruption
 from pytest_cvgl.datasets.records import Dataset, Query, Tile
 from pytest_cvgl.errors import DataError, OptionError
-from pytest_cvgl.images import Image, decode_image, read_bytes
+from pytest_cvgl.images import Image, read_bytes
 from pytest_cvgl.model.meta import Meta
 from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import CLEAN, Subset
@@ -40,7 +40,6 @@ class Source:
 
     def __init__(self, recipe: Recipe, view: str, record: Query | Tile) -> None:
         self.recipe, self.view, self.record = recipe, view, record
-        self._file = b""
         self.decoded: Image | None = None  # once it is read; a caller that has it may set it
         self._expected: tuple[Subset, ...] = ()
         self._corrupter: Corrupter | None = None
@@ -94,18 +93,11 @@ class Source:
 
     def content(self) -> str:
         """A hash of the file, or of the pixels if they are cut from a larger map."""
-        pixels = self._clean
-        return digest(self._file or pixels.tobytes())
+        is_cut = isinstance(self.record, Tile) and self.record.cut
+        return digest(self._clean.tobytes() if is_cut else read_bytes(self.record.path))
 
     @property
     def _clean(self) -> Image:
-        # Before Python 3.12, `cached_property` would let only one thread decode at a time.
-        record = self.record
-        if self.decoded is None and isinstance(record, Tile) and record.cut:
-            self.decoded = record.cut()
-        elif self.decoded is None:
-            self._file = read_bytes(record.path)
-            self.decoded = decode_image(self._file, record.path, record.decoding)
-            if isinstance(record, Query) and record.framing:
-                self.decoded = record.framing.apply(self.decoded)
+        if self.decoded is None:
+            self.decoded = self.record.read()
         return self.decoded

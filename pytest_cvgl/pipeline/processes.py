@@ -57,13 +57,16 @@ class LoaderProcesses:
         with opencv_on_one_thread(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
             try:
-                for _ in range(count):
-                    self._pool.submit(int)
+                self._starts = [self._pool.submit(int) for _ in range(count)]
             except OSError as error:
                 self.close()
                 raise ResourceError(
                     f"Cannot start a loader: {error.strerror}. {LESS_MEMORY}"
                 ) from error
+
+    def wait_for_start(self) -> None:
+        """A spawned loader imports torch first, which can be slow and is no sign of a hang."""
+        self.result(self._starts[0])
 
     def submit(self, method: Callable[..., Any], *arguments: Any) -> Future[Any]:
         try:

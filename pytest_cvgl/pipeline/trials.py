@@ -10,9 +10,8 @@ from pytest_cvgl.pipeline.pixels import Picture, Recipe
 from pytest_cvgl.storage import digest
 from pytest_cvgl.subsets import CLEAN
 
-_GRAIN = np.random.default_rng(0).integers(32, size=(61, 67, 3), dtype=np.uint8) + np.array(
-    [0, 16, 48], np.uint8
-)
+_TINT = np.array([0, 16, 48], np.uint8)
+_GRAIN = np.random.default_rng(0).integers(32, size=(61, 67, 3), dtype=np.uint8) + _TINT
 
 
 def trial_pictures(

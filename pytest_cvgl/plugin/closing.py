@@ -7,9 +7,9 @@ from functools import partial
 import pytest
 
 from pytest_cvgl.errors import CvglError
-from pytest_cvgl.evaluation.pictures import examples
 from pytest_cvgl.evaluation.progress import bottleneck
 from pytest_cvgl.gates.judgement import Case, judge_by
+from pytest_cvgl.pictures.examples import examples
 from pytest_cvgl.plugin.collection import NODE_ID
 from pytest_cvgl.plugin.run import Run
 from pytest_cvgl.reports.folder import save_with_reports

@@ -140,9 +140,8 @@ class Leader:
         run, results = self._run, self._run.results
         paces = [pace for pace in (run.evaluation.pace, *run.paces.values()) if pace.images]
         scored = sum(map(results.is_settled, results.subsets))
-        left = ((run.subsets_needed or len(run.evaluation.demand.subsets)) - scored) * len(
-            results.truth.ids
-        )
+        needed = run.subsets_needed or len(run.evaluation.demand.subsets)
+        left = (needed - scored) * len(results.truth.ids)
         if paces and scored > 1 and left > 0 and not run.evaluation.options.early_stop:
             self._announce(forecast(paces, left, elapsed, len(self._hosts)))
             self._started = None

@@ -78,8 +78,7 @@ def refuse_lost_settings(config: pytest.Config) -> None:
         if key == "cvgl_model":
             raise OptionError(
                 "cvgl_model is not an ini key. It is left out so that a plain pytest never starts "
-                "scoring. "
-                "Use --cvgl-model."
+                "scoring. Use --cvgl-model."
             )
         if key.lower().replace("-", "_").startswith("cvgl_") and key not in known:
             raise unknown_name("ini key", key, known)

@@ -27,9 +27,8 @@ class Change(NamedTuple):
 
     @property
     def text(self) -> str:
-        return (
-            f"{'+' if self.after > self.before else ''}{self.metric.cell(self.after - self.before)}"
-        )
+        sign = "+" if self.after > self.before else ""
+        return sign + self.metric.cell(self.after - self.before)
 
     @property
     def interval_text(self) -> str:
@@ -47,7 +46,7 @@ def changes_of(
     """The change in the mean over each of these scopes, where both runs have it."""
     results = judgement.results
     assert results.baseline is not None
-    baseline = results.baseline.cut_like(results) if results.has_estimates else results.baseline
+    baseline = results.baseline.cut_like(results)
     states: dict[tuple[Subset, ...], State] = {}
     for gate in judgement.gates:
         if gate.baseline and (gate.task, gate.metric, gate.group) == (task, metric, None):

@@ -67,9 +67,8 @@ def _severity(field: Field, task: str) -> Iterator[Chart]:
 
     if not names:
         return
-    first, *others = entries = [
-        e for e in field.entries if e.figure(task, metric, [CLEAN])
-    ] or field.entries
+    scored = [entry for entry in field.entries if entry.figure(task, metric, [CLEAN])]
+    first, *others = entries = scored or field.entries
     if others:
         series = [line(entry.marked_name(), entry, names) for entry in entries]
     elif len(names) <= len(SEVERITIES):

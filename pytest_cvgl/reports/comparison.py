@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
@@ -112,7 +113,7 @@ def run_names(runs: Sequence[Results], paths: Sequence[str]) -> list[str]:
 def fields_of(runs: Mapping[str, Results]) -> list[Field]:
     groups: list[dict[str, Results]] = []
     for name, run in runs.items():
-        fitting = next((group for group in groups if _compare([*group.values(), run])), None)
+        fitting = next((group for group in groups if _are_comparable([*group.values(), run])), None)
         if fitting is None:
             groups.append(fitting := {})
         fitting[name] = run
@@ -150,7 +151,7 @@ def _with_differences(
     return f"{name_of(run)} ({detail})" if detail else name_of(run)
 
 
-def _compare(runs: Sequence[Results]) -> bool:
+def _are_comparable(runs: Sequence[Results]) -> bool:
     """Seeds may differ, as in repeated runs. Samples must share half of the smallest's queries."""
     *earlier, last = runs
     if any(run.has_estimates for run in runs):
@@ -164,13 +165,15 @@ def _compare(runs: Sequence[Results]) -> bool:
 
 def _common_queries(runs: Sequence[Results]) -> list[str]:
     """A query whose truth or file differs between two runs is not the same query."""
-    is_generated = any(run.provenance["synthetic"] for run in runs)  # its files' sizes vary
-    labelled = [
-        dict(zip(run.truth.ids, (run.truth.labels * (not is_generated)).tolist(), strict=True))
-        for run in runs
-    ]
-    first, *others = labelled
-    return [query for query in first if all(own.get(query) == first[query] for own in others)]
+    shared = set(runs[0].truth.ids).intersection(*(run.truth.ids for run in runs))
+    ids = [query for query in runs[0].truth.ids if query in shared]
+    truths = [run.truth.of_rows(run.truth.rows_of(ids)) for run in runs]
+    if any(run.provenance["synthetic"] for run in runs):  # labels include file sizes, which vary
+        truths = [replace(truth, labels=truths[0].labels) for truth in truths]
+    if any(truths[0].has_other_tiles_than(truth) for truth in truths):
+        return []
+    is_changed = np.any([truths[0].differs_from(truth) for truth in truths], axis=0)
+    return list(compress(ids, ~is_changed))
 
 
 def _field(title: str, runs: Mapping[str, Results], everyone: Mapping[str, Results]) -> Field:
@@ -191,7 +194,4 @@ def _field(title: str, runs: Mapping[str, Results], everyone: Mapping[str, Resul
 
 
 def _on(queries: tuple[str, ...], run: Results) -> Results:
-    if run.truth.ids == queries:
-        return run
-    position = {query: number for number, query in enumerate(run.truth.ids)}
-    return run.with_rows(np.array([position[query] for query in queries]))
+    return run if run.truth.ids == queries else run.with_queries(queries)

@@ -37,7 +37,7 @@ def _blocks(name: str, judgement: Judgement) -> Iterator[str]:
     if judgement.failed:
         yield _table(failures(judgement, _FAILURES_SHOWN))
     lines = [
-        f"**{status.capitalize()}** " * bool(status) + _text(text)
+        f"**{status.capitalize()}** {_text(text)}" if status else _text(text)
         for status, text in verdict_lines(judgement)
     ]
     yield "\n".join(f"- {line}" for line in [*lines, *map(_text, caveats(results))])

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pytest_cvgl.gates.gate import Gate
 from pytest_cvgl.gates.judgement import Judgement
 from pytest_cvgl.gates.regression import Comparison
-from pytest_cvgl.results.provenance import changed_pixels
+from pytest_cvgl.results.provenance import changed_pixels, has_narrowed_gallery
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.storage import from_here
 from pytest_cvgl.subsets import CLEAN, abbreviate
@@ -34,8 +34,8 @@ def benchmark(results: Results) -> str:
     """The dataset with its protocol. Scores compare only where this is the same."""
     about = results.provenance
     protocol = (f"{k}={v}" for k, v in about["dataset_protocol"].items() if k != "demo_version")
-    details = ", ".join([*["synthetic"] * about["synthetic"], *protocol])
-    return about["dataset"] + f" ({details})" * bool(details)
+    details = ", ".join(["synthetic", *protocol] if about["synthetic"] else protocol)
+    return f"{about['dataset']} ({details})" if details else about["dataset"]
 
 
 def name_of(results: Results) -> str:
@@ -78,8 +78,8 @@ def meanings(metrics: Iterable[Metric]) -> str:
 
 def heading(results: Results, name: str | None = None) -> str:
     about, dataset = results.provenance, benchmark(results)
-    sampled = about["queries"] < about["dataset_queries"]
-    queries = f"{about['queries']:,}" + f" of {about['dataset_queries']:,}" * sampled
+    scored, total = about["queries"], about["dataset_queries"]
+    queries = f"{scored:,} of {total:,}" if scored < total else f"{scored:,}"
     tiles = f"{about['gallery_size']:,} tiles"
     return f"{name or name_of(results)} on {dataset}: {queries} queries, {tiles}"
 
@@ -103,7 +103,7 @@ def caveats(results: Results) -> list[str]:
             f"The {images} were corrupted. The paper corrupts only ground images, so these means "
             "and their RCE are not the paper's."
         )
-    if "gallery" in about["dataset_protocol"]:
+    if has_narrowed_gallery(about):
         notes.append(
             f"The gallery was narrowed to {about['gallery_size']:,} tiles, which makes retrieval "
             "easier. These scores do not compare with those on the full gallery."
@@ -138,10 +138,8 @@ def caveats(results: Results) -> list[str]:
     if about["frost"] == "procedural" and scored & {"frost", "mixed"}:
         notes.append("Frost is procedural, so its scores only approximate the published set's.")
     if results.has_estimates:
-        done, planned = (
-            sum(map(results.count, results.subsets)),
-            about["queries"] * len(results.subsets),
-        )
+        done = sum(map(results.count, results.subsets))
+        planned = about["queries"] * len(results.subsets)
         notes.append(
             f"Stopped early, after {done:,} of {planned:,} images ({results.count(CLEAN):,} "
             "clean). The scores are estimates, and cannot serve as a baseline."

@@ -37,16 +37,9 @@ def table_csv(fields: Sequence[Field]) -> str:
                 about = {"benchmark": field.title, "queries": str(len(field.runs[0].truth.ids))}
                 figures = {c.key: f for c, f in zip(table.columns, row.figures, strict=True) if f}
                 for label, part in {name: 0, f"deviation of {name}": 1}.items():
-                    numbers = {
-                        k: Number(f"{f[part]:.2f}")
-                        for k, f in figures.items()
-                        if f[part] is not None
-                    }
-                    rows += (
-                        [{"model": row.name, "metric": label, **numbers, **about}]
-                        if numbers
-                        else []
-                    )
+                    given = {key: f[part] for key, f in figures.items() if f[part] is not None}
+                    if numbers := {key: Number(f"{value:.2f}") for key, value in given.items()}:
+                        rows.append({"model": row.name, "metric": label, **numbers, **about})
     header = list(dict.fromkeys([*_ALWAYS, *(key for row in rows for key in row)]))
     write_csv(text := io.StringIO(), [header, *([row.get(key) for key in header] for row in rows)])
     return text.getvalue()

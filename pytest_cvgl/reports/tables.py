@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 from pytest_cvgl.gates.judgement import Judgement
 from pytest_cvgl.reports.changes import STATES, changes_of, compared_metrics
 from pytest_cvgl.results.intervals import interval
-from pytest_cvgl.results.summary import figure_or_none, figures_with_intervals, main_scopes, spread
+from pytest_cvgl.results.summary import (
+    figure_or_none,
+    figures_with_intervals,
+    main_scopes,
+    mean_and_deviation,
+)
 from pytest_cvgl.results.table import Results
 from pytest_cvgl.subsets import CLEAN, MIXED, SEVERITIES, Subset, subsets_of
 from pytest_cvgl.tasks import TASKS
@@ -217,7 +222,8 @@ def by_group(results: Results, task: str, most: int | None = None) -> Table:
     ]
     if headline.is_error and not results.has_estimates:
         across = (
-            spread([value or 0 for value in own]) for own in zip(*values.values(), strict=True)
+            mean_and_deviation([value or 0 for value in own])
+            for own in zip(*values.values(), strict=True)
         )
         rows.append(
             ["groups' mean", "", *("{mean:.2f}±{deviation:.2f}".format(**s) for s in across)]

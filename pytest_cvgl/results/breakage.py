@@ -60,7 +60,7 @@ class Breakage:
         return order if group is None else order[self.results.members(group)[order]]
 
     def story(self, position: int) -> str:
-        """What happened to one query, as in `rank 57; it was rank 1 on the clean image`."""
+        """What happened to one query, beside what happened to its reference."""
         now = _outcome(self.results, self.task, self.subset, position)
         if self.reference is None or position >= self.reference[0].count(self.reference[1]):
             return now

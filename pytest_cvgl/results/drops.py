@@ -13,10 +13,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import bdtrik, ndtri
 
-from pytest_cvgl.results.intervals import TAIL, Floats, Interval, query_means
+from pytest_cvgl.results.intervals import TAIL, Interval, query_means
 from pytest_cvgl.results.outcome_table import OutcomeTable
 from pytest_cvgl.subsets import Subset
 from pytest_cvgl.tasks.metric import Metric
+from pytest_cvgl.tasks.outcomes import Floats
 
 _DIGITS = 9
 _ROUNDING = 10**-_DIGITS
@@ -75,9 +76,8 @@ class Drop:
         """A quantile has no single one, so it is read off the interval with this `tail`."""
         if self.metric.quantile is not None:
             return sum(self._quantile_reach(self.metric.quantile, tail)) / (-2 * float(ndtri(tail)))
-        return math.sqrt(_square(self._by_unit(self.changes - self.changes.mean()))) / len(
-            self.changes
-        )
+        residuals = self._by_unit(self.changes - self.changes.mean())
+        return math.sqrt(_square(residuals)) / len(self.changes)
 
     def _by_unit(self, values: Floats) -> Floats:
         return self.after.by_unit(values, self.group)
@@ -139,10 +139,9 @@ class Drop:
             return (math.inf, math.inf), direction
 
         def drop(in_old: float, in_new: float) -> float:
-            error = self.after.error_quantile(self.task, self.metric, subset, self.group, in_new)
-            return error - self.before.error_quantile(
-                self.task, self.metric, subset, self.group, in_old
-            )
+            after = self.after.error_quantile(self.task, self.metric, subset, self.group, in_new)
+            before = self.before.error_quantile(self.task, self.metric, subset, self.group, in_old)
+            return after - before
 
         size, drops = drop(share, share), list(map(drop, *shares.tolist()))
         down, up = max(size - min(drops), 0), max(max(drops) - size, 0)

@@ -15,9 +15,9 @@ from pytest_cvgl.results.outcome_table import OutcomeTable
 from pytest_cvgl.subsets import CLEAN, Subset
 from pytest_cvgl.tasks.confidence import tally
 from pytest_cvgl.tasks.metric import Metric
+from pytest_cvgl.tasks.outcomes import Floats
 
 Interval: TypeAlias = tuple[float, float]
-Floats: TypeAlias = NDArray[np.float64]
 
 TAIL = 0.025
 

@@ -76,8 +76,9 @@ class OutcomeTable:
     def has_estimates(self) -> bool:
         return any(map(self.is_estimate, self.subsets))
 
-    def with_rows(self, rows: Column) -> Self:
+    def with_queries(self, ids: Sequence[str]) -> Self:
         """The outcomes of these queries alone, in this order. Every subset must be whole."""
+        rows = self.truth.rows_of(ids)
         outcomes = {
             key: {n: column[rows] for n, column in self.graded(*key).items() if "points" not in n}
             for key in self.outcomes
@@ -85,6 +86,9 @@ class OutcomeTable:
         return replace(self, truth=self.truth.of_rows(rows), outcomes=outcomes)
 
     def cut_like(self, other: "OutcomeTable") -> Self:
+        """The outcomes of only those queries that the other run scored before it stopped early."""
+        if not other.has_estimates:
+            return self
         outcomes = {
             key: {name: column[: other.count(key[1])] for name, column in columns.items()}
             for key, columns in self.outcomes.items()
@@ -92,9 +96,8 @@ class OutcomeTable:
         return replace(self, outcomes=outcomes)
 
     def ids(self, group: str | None = None) -> Sequence[str]:
-        return (
-            self.truth.ids if group is None else list(compress(self.truth.ids, self.members(group)))
-        )
+        ids = self.truth.ids
+        return ids if group is None else list(compress(ids, self.members(group)))
 
     def metrics(self, task: str) -> list[Metric]:
         return [metric for metric in TASKS[task].metrics if metric.source in self.sources[task]]
@@ -237,10 +240,8 @@ class OutcomeTable:
         if not len(values):
             raise NotMeasuredError(f"Scoring stopped before any query of {group}.")
         if metric.quantile is not None:
-            return (
-                Fraction(self.error_quantile(task, metric, subset, group, metric.quantile))
-                / metric.unit.stored
-            )
+            error = self.error_quantile(task, metric, subset, group, metric.quantile)
+            return Fraction(error) / metric.unit.stored
         if metric.is_error:
             return Fraction(int(values.sum()), values.size * metric.unit.stored)
         if metric.statistic == "fraction":

@@ -21,10 +21,8 @@ def pack(values: Column) -> dict[str, Any]:
 
 
 def unpack(packed: dict[str, Any]) -> Column:
-    values, data = (
-        np.zeros(packed["shape"], np.int64),
-        np.frombuffer(_expand(packed["data"]), np.uint8),
-    )
+    values = np.zeros(packed["shape"], np.int64)
+    data = np.frombuffer(_expand(packed["data"]), np.uint8)
     bits, planes = np.split(data, [-(-values.size // 8)])
     present = np.unpackbits(bits, count=values.size).astype(bool).reshape(values.shape)
     values[present] = (

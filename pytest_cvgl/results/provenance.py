@@ -93,6 +93,11 @@ class Difference(NamedTuple):
     second: Any
 
 
+def has_narrowed_gallery(provenance: Provenance) -> bool:
+    """Whether the run kept only some of the tiles, as `--cvgl-gallery` does."""
+    return "gallery" in provenance["dataset_protocol"]
+
+
 def must_match(provenance: Mapping[str, Any], occasion: Match) -> dict[str, Any]:
     """The values that must match on this occasion, by their names for messages."""
     # A generated file's bytes depend on the processor, so `generated_as` stands for them.

@@ -41,10 +41,8 @@ def plain_columns(results: OutcomeTable, subset: Subset) -> dict[str, list[Any]]
     for task, own in by_task.items():
         for name, values in own.items():
             for tile, column in enumerate(values.reshape(len(values), -1).T, 1):
-                prefix, suffix = (
-                    f"{task}_" if uses[name] > 1 else "",
-                    f"_{tile}" if tile > 1 else "",
-                )
+                prefix = f"{task}_" if uses[name] > 1 else ""
+                suffix = f"_{tile}" if tile > 1 else ""
                 columns[prefix + name + suffix] = column.tolist()
     return columns
 

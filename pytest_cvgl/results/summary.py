@@ -65,14 +65,14 @@ def subset_scores(results: OutcomeTable, task: str, subset: Subset) -> dict[str,
     if groups := {group: own for group in results.groups if (own := scores(group))["queries"]}:
         overall["groups"] = groups
         overall["across_groups"] = {
-            metric.base: spread([own[metric.base] for own in groups.values()])
+            metric.base: mean_and_deviation([own[metric.base] for own in groups.values()])
             for metric in results.metrics(task)
             if metric.is_error
         }
     return overall
 
 
-def spread(values: Sequence[float]) -> dict[str, float]:
+def mean_and_deviation(values: Sequence[float]) -> dict[str, float]:
     return {"mean": fmean(values), "deviation": pstdev(values)}
 
 

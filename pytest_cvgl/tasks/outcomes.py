@@ -1,5 +1,6 @@
 """What is stored for each query: whole numbers, in columns that each task names for itself."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -28,6 +29,32 @@ class Truth:
     tile_points: Column | None = None
     headings: Column | None = None  # in thousandths of a degree
     clusters: Column | None = None  # a number that is shared by queries that are not independent
+
+    def rows_of(self, ids: Sequence[str]) -> Column:
+        position = {name: row for row, name in enumerate(self.ids)}
+        return np.array([position[name] for name in ids], np.int64)
+
+    def differs_from(self, other: "Truth") -> NDArray[np.bool_]:
+        """Which queries have another truth, where both list the same queries in the same order.
+
+        Only what both record is compared, and a difference of one unit may be rounding.
+        """
+        changed: NDArray[np.bool_] = self.labels != other.labels
+        if self.headings is not None and other.headings is not None:
+            changed |= abs(self.headings - other.headings) > 1
+        if self.query_points is not None and other.query_points is not None:
+            changed |= abs(self.query_points - other.query_points).max(axis=1) > 1
+        return changed
+
+    def has_other_tiles_than(self, other: "Truth") -> bool:
+        """Whether any tile has moved, for galleries of one size that may be in any order."""
+        if self.tile_points is None or other.tile_points is None:
+            return False
+        these, those = (
+            np.concatenate([points[truth.tiles], np.sort(points, axis=0)])
+            for truth, points in ((self, self.tile_points), (other, other.tile_points))
+        )
+        return bool(abs(these - those).max() > 1)
 
     def of_rows(self, rows: Column) -> "Truth":
         return Truth(

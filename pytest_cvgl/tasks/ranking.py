@@ -43,9 +43,8 @@ class Ranker:
         self._has_nearby = any(query.nearby for query in dataset.queries)
         self._has_overlapping = any(query.overlapping for query in dataset.queries)
         # Reused for every block: fresh pages would cost a tenth of the matrix product's time.
-        self._scores, self._marks = (
-            torch.empty(0, dtype=torch.float32, device=device) for _ in "ab"
-        )
+        self._scores = torch.empty(0, dtype=torch.float32, device=device)
+        self._marks = torch.empty_like(self._scores)
 
     def room(self, queries: int) -> Tensor:
         """Reusable memory for the scores of this many queries."""

@@ -22,9 +22,10 @@ from pytest_cvgl import (
     save_results,
     scored_image,
 )
-from pytest_cvgl.evaluation import pictures
-from pytest_cvgl.evaluation.marks import PREDICTED, TRUE
-from pytest_cvgl.evaluation.scenes import Scene
+from pytest_cvgl.pictures import examples
+from pytest_cvgl.pictures.marks import PREDICTED, TRUE
+from pytest_cvgl.pictures.replay import plan_of
+from pytest_cvgl.pictures.scenes import Scene
 from pytest_cvgl.results.breakage import Breakage
 from support import adapters
 from support.adapters import BothRoles, Pixels
@@ -140,7 +141,7 @@ def test_both_poses_are_drawn_where_they_are(tmp_path):
     results = evaluate(ReadsColours(), dataset, str(subset), loaders=0)
     breakage, plan = (
         Breakage(results, None, "localization", subset),
-        pictures.plan_of(results, dataset, {}),
+        plan_of(results, dataset, {}),
     )
     position = int(breakage.worst[len(breakage.worst) // 2])
     query = plan.queries[position]
@@ -183,10 +184,10 @@ def test_every_cell_has_pictures_and_writing_again_keeps_them(red, tiny_root, ca
 
 def test_pictures_stay_within_their_room_and_every_cell_keeps_one(tiny, monkeypatch):
     results = evaluate(Pixels(), tiny, "fog", loaders=0)
-    plan = pictures.plan_of(results, tiny, {})
-    cells = {example.subset for example in pictures.examples(plan, results)}
-    monkeypatch.setattr(pictures, "_MOST_BYTES", 10_000 * len(cells))
-    tight = pictures.examples(plan, results)
+    plan = plan_of(results, tiny, {})
+    cells = {example.subset for example in examples.examples(plan, results)}
+    monkeypatch.setattr(examples, "_MOST_BYTES", 10_000 * len(cells))
+    tight = examples.examples(plan, results)
     assert {example.subset for example in tight} == cells
     assert sum(len(file) for e in tight for file in e.pictures.values()) <= 10_000 * len(cells)
 

@@ -1,16 +1,18 @@
 """Memory, disk and threads: what a run takes, and what it says when there is too little."""
 
 import errno
+import io
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 from pytest_cvgl import ResourceError, evaluate, open_dataset
-from pytest_cvgl.evaluation import evaluation, gallery
-from pytest_cvgl.images import decode_image
-from pytest_cvgl.pipeline import pixels
+from pytest_cvgl.evaluation import blocks, evaluation, gallery
+from pytest_cvgl.images import decode_image, reading
+from pytest_cvgl.pipeline import pixels, shelves
 from pytest_cvgl.tasks import gallery as ranking
 from support import adapters
 from support.adapters import BothRoles, Pixels
@@ -104,22 +106,41 @@ def test_torchs_threads_fit_the_cores_and_are_replacements(tiny, monkeypatch, co
         torch.set_num_threads(before)
 
 
-@pytest.mark.parametrize(("values", "decodings"), [(192, 1), (1_500_000, 2), (3_000_000, 4)])
-def test_corruptions_share_a_decoding_as_far_as_memory_allows(monkeypatch, values, decodings):
-    class Padded(Pixels):
-        def prepare_ground(self, image):
-            return np.resize(super().prepare_ground(image), values)
-
-        def encode_ground(self, batch):
-            return batch[:, :192]
+@pytest.mark.parametrize(
+    ("loaders", "room", "sweeps"), [(0, 2**29, 3), (1, 2**29, 3), (0, 4 * 2 * 5 * 192 * 4, 5)]
+)
+def test_corruptions_share_a_decoding_as_far_as_memory_allows(
+    monkeypatch, tmp_path, loaders, room, sweeps
+):
+    """The first corruption has a sweep of its own. The last room holds four corruptions."""
 
     def counted(data, path, decoding):
-        decoded.append(path)
+        with (tmp_path / path.name).open("a") as log:
+            log.write("." if "panos" in path.parts else "")
         return decode_image(data, path, decoding)
 
-    decoded, dataset = [], open_dataset("demo", size=16)
-    monkeypatch.setattr(pixels, "decode_image", counted)
-    subsets = "fog-1,contrast-1,pixelate-1,snow-1"
-    results = evaluate(Padded(), dataset, subsets, queries=2, batch_size=8, loaders=0)
-    first = next(query.path for query in dataset.queries if query.id == results.truth.ids[0])
-    assert decoded.count(first) == 2 + decodings  # after the self-check and the clean subset
+    dataset = open_dataset("demo", size=16)
+    monkeypatch.setattr(reading, "decode_image", counted)
+    monkeypatch.setattr(blocks, "_DESCRIPTOR_BYTES_IN_A_UNIT", room)
+    options = {"queries": 2, "batch_size": 8, "loaders": loaders}
+    first = evaluate(Pixels(), dataset, "clean", **options).truth.ids[0]
+    before = len((log := tmp_path / f"{first}.jpg").read_text())
+    evaluate(Pixels(), dataset, "severity-1,severity-2", **options)
+    assert len(log.read_text()) == 2 * before + sweeps
+
+
+@pytest.mark.parametrize("shelf", ["sound", "too small", "cannot be made", "cannot be opened"])
+def test_a_shelved_image_gives_the_outcomes_of_a_fresh_one(tiny, monkeypatch, tmp_path, shelf):
+    def no_file(name):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    expected = placements(evaluate(Pixels(), tiny, "digital", batch_size=10))
+    monkeypatch.setattr(blocks, "_FEWEST_PIXELS", 0)
+    if shelf == "too small":
+        monkeypatch.setattr(shelves, "_MOST_BYTES", 10_000)
+    elif shelf != "sound":
+        elsewhere = {"cannot be opened": lambda name: (io.BytesIO(), str(tmp_path / "absent"))}
+        monkeypatch.setattr(shelves, "file_in_memory", elsewhere.get(shelf, no_file))
+    shared = evaluate(Pixels(), tiny, "digital", batch_size=10, loaders=2)
+    np.testing.assert_equal(placements(shared), expected)
+    assert not any("cvgl-shelf" in str(file.resolve()) for file in Path("/proc/self/fd").iterdir())

@@ -66,6 +66,17 @@ def test_different_samples_are_compared_on_their_common_queries():
     ]
 
 
+@pytest.mark.parametrize("column", ["headings", "query_points", "tile_points"])
+@pytest.mark.parametrize(("moved", "tables"), [(1, 1), (5000, 2)])
+def test_runs_with_another_truth_share_no_table(column, moved, tables):
+    points = 10_000 * np.arange(300).reshape(100, 3)
+    truth = {"headings": points[:, 0], "query_points": points, "tile_points": points}
+    first, second = run(0.9, 0.5, label="a"), run(0.8, 0.5, label="b")
+    first.truth = replace(first.truth, tiles=np.arange(100), **truth)
+    second.truth = replace(first.truth, **{column: truth[column] + moved})
+    assert len(fields(first, second)) == tables
+
+
 def test_what_does_not_compare_stays_apart_under_its_own_name():
     elsewhere = run(0.9, 0.5)
     elsewhere.truth = replace(elsewhere.truth, ids=tuple(f"other{n}" for n in range(100)))

@@ -49,7 +49,7 @@ def demo_vigor(
 
     The images have VIGOR's sizes, divided by `shrink`.
     """
-    name = "demo-vigor" + f"-shrunk{shrink}" * (shrink > 1)
+    name = f"demo-vigor-shrunk{shrink}" if shrink > 1 else "demo-vigor"
     root = _generated(name, split, size, partial(_write_vigor, shrink))
     cities = [city for city in vigor.CORRECTED_METRES_PER_PIXEL if (root / city).exists()]
     dataset = _as_demo(vigor.read_same_area(root, split, cities, pairs=pairs), root)

@@ -44,9 +44,8 @@ def from_the_air(world: World, rng: Generator) -> Image:
     shape, patch = world.height.shape, 20 / world.metres_per_pixel
     dryness = noise(shape, patch, rng) * (world.is_road | world.is_building == 0)
     light = 1 + 0.08 * noise(shape, patch, rng)
-    seasonal = world.colour * light[..., None] + dryness[..., None] * np.array(
-        [14, 0, 6], np.float32
-    )
+    tint = np.array([14, 0, 6], np.float32)
+    seasonal = world.colour * light[..., None] + dryness[..., None] * tint
     return np.asarray(np.clip(seasonal, 0, 255), np.uint8)
 
 

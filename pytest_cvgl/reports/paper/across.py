@@ -9,7 +9,7 @@ from pytest_cvgl.reports.paper.benchmark import corrupted_scope
 from pytest_cvgl.reports.paper.published import PUBLISHED_ROBOTCAR, PUBLISHED_VIGOR
 from pytest_cvgl.reports.paper.table import Column, PaperTable, Row, rows_of
 from pytest_cvgl.reports.sentences import task_title
-from pytest_cvgl.results.summary import spread
+from pytest_cvgl.results.summary import mean_and_deviation
 from pytest_cvgl.subsets import CLEAN
 from pytest_cvgl.tasks import TASKS
 from pytest_cvgl.tasks.metric import MEAN_ERROR, MEDIAN_ERROR
@@ -121,7 +121,10 @@ def _robotcar(field: Field) -> PaperTable:
         ]
         if runs:
             rows.append(
-                Row(entry.marked_name(), [Figure(*spread(own).values()) for own in by_traversal])
+                Row(
+                    entry.marked_name(),
+                    [Figure(*mean_and_deviation(own).values()) for own in by_traversal],
+                )
             )
     about = field.runs[0].provenance
     is_the_papers = about["split"] == "test" and about["dataset_protocol"] == {"up": "heading"}

@@ -10,6 +10,7 @@ from pytest_cvgl.subsets import (
     BENCHMARK,
     BENCHMARK_CORRUPTIONS,
     CATEGORIES,
+    CATEGORY_OF,
     CLEAN,
     MIXED,
     SELECTORS,
@@ -21,7 +22,6 @@ from pytest_cvgl.subsets import (
 from pytest_cvgl.tasks import TASKS
 from pytest_cvgl.tasks.metric import ERRORS, Metric, error_statistic, recall
 
-_CATEGORY = {name: category for category, names in CATEGORIES.items() for name in names}
 _SHORT_NAMES = {"brightness": "Bright", "pixelate": "Pixel", "jpeg_compression": "JPEG"}
 
 
@@ -45,7 +45,7 @@ def by_corruption(field: Field, task: str, metric: Metric) -> PaperTable:
     columns = [Column(("Clean",), metric, [CLEAN], "clean")]
     for subset in in_order(whole | alone):
         name = subset.corruption
-        group, short = _CATEGORY.get(name, "other").capitalize(), _short_name(name)
+        group, short = CATEGORY_OF.get(name, "other").capitalize(), _short_name(name)
         if subset in whole and subset.severity == 1:
             columns.append(Column((group, short), metric, subsets_of(name), name))
         if subset in alone:
@@ -169,7 +169,7 @@ def _main_metrics(field: Field, task: str) -> PaperTable:
 
 
 def _short_name(corruption: str) -> str:
-    if corruption not in _CATEGORY:
+    if corruption not in CATEGORY_OF:
         return corruption
     return _SHORT_NAMES.get(corruption, corruption.partition("_")[0].capitalize())
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pytest_cvgl.evaluation.marks import EARLIER, PREDICTED, TRUE, Mark, with_marks
 from pytest_cvgl.evaluation.plan import Plan
 from pytest_cvgl.geometry import displacement
 from pytest_cvgl.images import Image
+from pytest_cvgl.pictures.marks import EARLIER, PREDICTED, TRUE, Mark, with_marks
 from pytest_cvgl.results.breakage import Breakage
 from pytest_cvgl.results.examples import QUERY_LABEL
 from pytest_cvgl.subsets import CLEAN, Subset
@@ -60,9 +60,8 @@ class Scene:
 
     def _tile(self, index: int) -> tuple[Image, tuple[int, int]]:
         """The tile as the model saw it, but smaller, and its native size."""
-        pixels = self.plan.picture_of(
-            self.plan.dataset.tile_view, index, self.breakage.subset
-        ).pixels
+        view = self.plan.dataset.tile_view
+        pixels = self.plan.picture_of(view, index, self.breakage.subset).pixels
         return _shrunk(pixels, self.tile_pixels, may_grow=True), (pixels.shape[1], len(pixels))
 
     def _pose_in_its_own_tile(self, outcomes: Outcomes) -> tuple[str, Image]:

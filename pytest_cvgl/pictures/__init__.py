@@ -1,0 +1,1 @@
+"""Drawing the images behind saved results, for `cvgl show` and for the report."""
