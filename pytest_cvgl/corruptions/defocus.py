@@ -2,19 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from pytest_cvgl.corruptions.filters import GUARD, gaussian_weights, pad, rows_of, scratch
-from pytest_cvgl.corruptions.lanes import (
-    LANES,
-    floats,
-    multiply_add,
-    reader,
-    store,
-    store_what_fits,
-)
+from pytest_cvgl.corruptions.lanes import LANES, converted, filled, reader, store, store_what_fits
+from pytest_cvgl.corruptions.shuffles import interleaved, pair_products
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import helper, kernel
 
@@ -22,31 +17,53 @@ from pytest_cvgl.jit import helper, kernel
 DEFOCUS = ((3, 0.1, 1, 8), (4, 0.5, 1, 8), (6, 0.5, 1, 8), (8, 0.5, 1, 8), (10, 0.5, 2, 10))
 
 _REACH = 10  # of the largest kernel
-_NEGLIGIBLE = 1e-12
+_LARGEST_SCALE = 8_000_000  # of the weights, so that 255 times their sum fits in 32 bits
 _STRIP = 16 * LANES  # values filtered at a time, so that their columns stay in the cache
-_shorts = reader(np.int16, LANES)
+_shorts, _pairs = reader(np.int16, LANES), reader(np.int16, 2 * LANES)
+_integers = reader(np.int32, LANES)
+
+
+class _Kernels(NamedTuple):
+    """Each kernel's columns, from its centre outwards, as weights of centred vertical boxes.
+
+    A disc's column is constant but for its ends, so few of those weights are not zero. The boxes
+    are taken in pairs, of which the first holds the smallest box twice.
+    """
+
+    weights: Array  # whole numbers, for each kernel, column and pair
+    spans: Array  # for each kernel and column, the range of the pairs that have a weight
+    sides: Array  # each kernel's number of columns
+    units: Array  # what a weight of 1 stands for in each kernel
 
 
 def defocused(image: Image, severities: Sequence[int]) -> list[Image]:
     """The image at each of the severities. They share the sums over vertical boxes."""
-    weights = np.array([_box_weights(severity) for severity in severities])
-    is_used = weights != 0
-    sides = is_used.any(axis=2).sum(axis=1)
-    spans = np.dstack([is_used.argmax(axis=2), _REACH + 1 - is_used[..., ::-1].argmax(axis=2)])
-    padded = pad(image, _REACH, cv2.BORDER_REFLECT_101)
+    kernels, padded = _kernels(tuple(severities)), pad(image, _REACH, cv2.BORDER_REFLECT_101)
     outs = np.empty((len(severities), *rows_of(image).shape), np.uint8)
     # A strip's two margins fit in one more set of lanes.
-    boxes, columns = scratch((2, sides.max(), _STRIP + LANES), np.float32)
-    _filter_by_boxes(padded, weights, sides, spans.astype(np.uint8), boxes, columns, outs)
+    boxes = scratch((int(kernels.spans.max()), 2 * (_STRIP + LANES)), np.int16)
+    columns = scratch((kernels.sides.max(), _STRIP + LANES), np.int32)
+    _filter_by_boxes(padded, kernels, boxes, columns, outs)
     return list(outs.reshape(-1, *image.shape))
 
 
 @cache
-def _box_weights(severity: int) -> Array:
-    """The kernel's columns, from the centre outwards, as weights of centred vertical boxes.
+def _kernels(severities: tuple[int, ...]) -> _Kernels:
+    exact = np.array([_box_weights(severity) for severity in severities])
+    scales = np.minimum(np.iinfo(np.int16).max / abs(exact).max(axis=(1, 2)), _LARGEST_SCALE)
+    whole = np.rint(exact * scales[:, None, None])
+    # The unit makes each kernel's sum exact, so that rounding cannot change a flat area.
+    pixels = np.outer([1] + [2] * _REACH, 2 * np.arange(_REACH + 1) + 1)
+    units = (exact * pixels).sum(axis=(1, 2)) / (whole * pixels).sum(axis=(1, 2))
+    pairs = np.pad(whole, [(0, 0), (0, 0), (1, 0)]).reshape(*whole.shape[:2], -1, 2)
+    used = np.asarray(pairs.any(axis=3))
+    ends = (used * np.arange(1, used.shape[2] + 1)).max(axis=2)
+    spans = np.dstack([used.argmax(axis=2), ends]).astype(np.uint8)
+    sides = np.count_nonzero(ends, axis=1)
+    return _Kernels(pairs.astype(np.int16), spans, sides, units.astype(np.float32))
 
-    A disc's column is constant but for its ends, so few of those weights are not zero.
-    """
+
+def _box_weights(severity: int) -> Array:
     radius, sigma, softening, grid = DEFOCUS[severity - 1]
     down, across = np.ogrid[-grid : grid + 1, -grid : grid + 1]
     disc = (down**2 + across**2 <= radius**2).astype(float)
@@ -54,56 +71,48 @@ def _box_weights(severity: int) -> Array:
     # Mirroring at the grid's edge makes the two largest kernels sum to 1.01, as published.
     softened = cv2.sepFilter2D(disc / disc.sum(), -1, gaussian, gaussian)
     quadrant = np.pad(softened[grid:, grid:], (0, _REACH - grid))
-    weights = -np.diff(quadrant, axis=1, append=0)
-    return np.where(abs(weights) > _NEGLIGIBLE, weights, 0).astype(np.float32)
+    return -np.diff(quadrant, axis=1, append=0)
 
 
 @kernel
 def _filter_by_boxes(
-    padded: Array,
-    weights: Array,
-    sides: Array,
-    spans: Array,
-    boxes: Array,
-    columns: Array,
-    outs: Array,
+    padded: Array, kernels: _Kernels, boxes: Array, columns: Array, outs: Array
 ) -> None:
-    """Sum the vertical boxes, weight them into each kernel's columns, and add the columns up.
-
-    Output `k` has `sides[k]` columns from its kernel's centre outwards. The weights of its column
-    `b` are zero outside the range `spans[k, b]`.
-    """
+    """Sum the vertical boxes, weight them into each kernel's columns, and add the columns up."""
+    weights, spans, sides, units = kernels
     count, height, width = outs.shape
-    stride = boxes.shape[1]
+    stride = columns.shape[1]
     for i in range(height):
         for left in range(0, width, _STRIP):
             strip = min(_STRIP, width - left)
             for j in range(0, strip + LANES, LANES):
-                _sum_boxes(padded, (i + _REACH) * padded.shape[1] + left + j, boxes, j)
+                _sum_boxes(padded, (i + _REACH) * padded.shape[1] + left + j, boxes, 2 * j)
             for k in range(count):
                 for b in range(sides[k]):
                     own, first, stop = weights[k, b], spans[k, b, 0], spans[k, b, 1]
                     for j in range(0, strip + LANES, LANES):
-                        column = floats(boxes, first * stride + j) * own[first]
-                        for a in range(first + 1, stop):
-                            column = multiply_add(
-                                floats(boxes, a * stride + j), own[np.uint64(a)], column
-                            )
+                        column = filled(np.int32(0), LANES)
+                        for p in range(first, stop):
+                            pair = _pairs(boxes, p * boxes.shape[1] + 2 * j)
+                            column += pair_products(pair, own[p, 0], own[p, 1])
                         store(columns, b * stride + j, column)
                 for j in range(0, strip, LANES):
                     centre = j + 3 * _REACH
-                    total = floats(columns, centre)
+                    total = _integers(columns, centre)
                     for b in range(1, sides[k]):
-                        total += floats(columns, b * stride + centre - 3 * b)
-                        total += floats(columns, b * stride + centre + 3 * b)
-                    store_what_fits(outs[k, i], left + j, total + GUARD)
+                        total += _integers(columns, b * stride + centre - 3 * b)
+                        total += _integers(columns, b * stride + centre + 3 * b)
+                    blurred = converted(total, np.float32) * units[k] + GUARD
+                    store_what_fits(outs[k, i], left + j, blurred)
 
 
 @helper
-def _sum_boxes(padded: Array, centre: int, boxes: Array, j: int) -> None:
-    """Set `boxes[a, j:]` to the sum of the lanes from `a` rows above the centre to `a` below."""
+def _sum_boxes(padded: Array, centre: int, boxes: Array, at: int) -> None:
+    """Box `a` is the sum of the lanes from `a` rows above the centre to `a` rows below."""
     stride, box = padded.shape[1], _shorts(padded, centre)
-    store(boxes, j, box)
-    for a in range(1, len(boxes)):
-        box += _shorts(padded, centre - a * stride) + _shorts(padded, centre + a * stride)
-        store(boxes, a * boxes.shape[1] + j, box)
+    store(boxes, at, interleaved((box, box)))
+    for p in range(1, len(boxes)):
+        near, far = (2 * p - 1) * stride, 2 * p * stride
+        smaller = box + _shorts(padded, centre - near) + _shorts(padded, centre + near)
+        box = smaller + _shorts(padded, centre - far) + _shorts(padded, centre + far)
+        store(boxes, p * boxes.shape[1] + at, interleaved((smaller, box)))

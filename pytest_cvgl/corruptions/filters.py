@@ -2,7 +2,7 @@
 
 import math
 from fractions import Fraction
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import cv2
 import numpy as np
@@ -41,15 +41,20 @@ def gaussian_blur(values: Array, sigma: float, out: Array) -> Array:
     OpenCV's filters round differently on different processors. The sums here are in the order
     that OpenCV uses with AVX2, since spatter's thresholds would magnify any other rounding.
     """
-    reach = int(4 * sigma + 0.5)
-    weights = gaussian_weights(sigma, np.arange(-reach, reach + 1)).astype(np.float32)
+    weights = _blur_weights(sigma)
     guard = GUARD if out.dtype == np.uint8 else np.float32(0)
     rows, channels = rows_of(values), values[0, 0].size
     latest = scratch((weights.size + _ROWS_TOGETHER - 1, rows.shape[1]), np.float32)
-    line = scratch((latest.shape[1] + 2 * reach * channels,), np.float32)
+    line = scratch((latest.shape[1] + weights.size * channels,), np.float32)
     starts = np.empty(len(latest), np.int64)
     _filter_separably(rows, channels, weights, guard, line, latest, starts, rows_of(out))
     return out
+
+
+@cache
+def _blur_weights(sigma: float) -> Array:
+    reach = int(4 * sigma + 0.5)
+    return gaussian_weights(sigma, np.arange(-reach, reach + 1)).astype(np.float32)
 
 
 @kernel

@@ -7,6 +7,7 @@ The image is coded in *strips* of 32 rows, so that the work stays in the process
 is stored as 32 rows of luma, 16 of blue chroma and 16 of red, in 16 bits and centred on zero.
 """
 
+import cv2
 import numpy as np
 
 from pytest_cvgl.corruptions.filters import scratch
@@ -31,7 +32,8 @@ def through_jpeg(image: Image, quality: int) -> Image:
     image, out = np.require(image, requirements=["C", "W"]), np.empty(image.shape, np.uint8)
     whole, halved = width - width % _STEP, (width + 1) // 2
     # The last columns are padded to a whole step by themselves, which spares a copy of the image.
-    edge = image.take(range(whole, whole + _STEP if whole < width else whole), axis=1, mode="clip")
+    rest = image[:, min(whole, width - 1) :]
+    edge = cv2.copyMakeBorder(rest, 0, 0, 0, -width % _STEP, cv2.BORDER_REPLICATE)
     # Enlarging the chroma reads across the border between two strips, so two are kept.
     strips = scratch((2, 2 * _ROWS, whole + _STEP + 1), np.int16)
     for_luma, for_chroma = quantizers(quality)

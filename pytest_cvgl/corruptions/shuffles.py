@@ -72,6 +72,20 @@ def products(_: Any, a: Any, a_weight: Any, b: Any, b_weight: Any) -> Any:
 
 
 @in_kernels
+def pair_products(_: Any, pairs: Any, a_weight: Any, b_weight: Any) -> Any:
+    """Do what `products` does for two operands that are `interleaved`, and keep their order."""
+    result = LanesType(types.int32, pairs.count // 2)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        both = as_lanes(context, builder, pairs, signature.args[1:], values[1:])
+        weights = _pick(builder, both, [0, pairs.count] * 8)
+        sums = [_dot(context, builder, own, weights) for own in _pieces(builder, values[0], 16)]
+        return _pick(builder, sums, range(result.count))
+
+    return result(pairs, types.int16, types.int16), generate
+
+
+@in_kernels
 def descaled(_: Any, sums: Any, bits: Any) -> Any:
     """Divide each of a tuple of `products` by `2**bits`, rounding halves up, to fit in 16 bits."""
     count = sums.dtype.count

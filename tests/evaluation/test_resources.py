@@ -38,7 +38,12 @@ def disk_full(*_, **__):
             lambda *_, **__: np.empty(2**60, bool),
             "Loading images ran out of m*",
         ),
-        (pixels, "decode_image", disk_full, "*ran out of disk space while writing /cache/map.npy*"),
+        (
+            reading,
+            "decode_image",
+            disk_full,
+            "*ran out of disk space while writing /cache/map.npy*",
+        ),
         (gallery, "_installed_memory", int, "The gallery's 24 descriptors need*'descriptor'*"),
     ],
 )
