@@ -7,6 +7,7 @@ from pytest_cvgl.tasks.task import SIGNIFICANCE
 
 # With too few queries, a perfect model could not be told from a lucky one.
 _FEW_QUERIES = 20
+_NEAR_MISS = 0.05  # a chance that is low, though not low enough
 
 
 def no_better_than_guessing(results: Results, task: str) -> str | None:
@@ -21,6 +22,8 @@ def no_better_than_guessing(results: Results, task: str) -> str | None:
     )
     if count < _FEW_QUERIES:
         advice = f"So few queries may be unable to show it: score at least {_FEW_QUERIES}."
+    elif guess.chance < _NEAR_MISS:
+        advice += " The model may also just be weak, and then more queries would let it pass."
     return (
         f"The model's {subject} is not significantly better than guessing on clean images.\n"
         f"  {metric} is {metric.show(results.figure(task, metric, [CLEAN]))} on {count:,} queries; "
