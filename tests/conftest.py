@@ -25,6 +25,7 @@ for name in (
     "pandas",
     "fontTools.subset",
     "matplotlib.backends.backend_pdf",
+    "xdist.dsession",
 ):
     importlib.import_module(name)
 numba.njit(lambda: None)()  # Numba imports most of itself on first use

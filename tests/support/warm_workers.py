@@ -7,18 +7,29 @@ ordinary workers.
 import multiprocessing
 import os
 import sys
+from pathlib import Path
+from unittest import mock
 
 from execnet.gateway_base import Popen2IO
 
 CONTEXT = multiprocessing.get_context("forkserver") if os.name == "posix" else None
-LIBRARIES = ["torch", "numba", "cv2", "scipy.special", "PIL.Image"]
+if CONTEXT:
+    # If a run imported these, pytester would forget them afterwards, and the server with them.
+    import multiprocessing.forkserver
+    import multiprocessing.popen_forkserver
+
+    CONTEXT.set_forkserver_preload(["support.preloaded"])
+
+# The server outlives the test that starts it, so it must not take that test's variables.
+SERVERS_ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
 
 
 class WarmWorker(Popen2IO):
     """Stands in for execnet's `Popen2IOMaster`, whose `arguments` end with `-c` and its code."""
 
     def __init__(self, arguments, execmodel):
-        CONTEXT.set_forkserver_preload(LIBRARIES)
+        with mock.patch.dict(os.environ, SERVERS_ENVIRONMENT, clear=True):
+            multiprocessing.forkserver.ensure_running()
         (its_input, to_it), (from_it, its_output) = (CONTEXT.Pipe(duplex=False) for _ in range(2))
         state = its_input, its_output, dict(os.environ), arguments[-1]
         self.process = CONTEXT.Process(target=serve, args=state)
