@@ -1,11 +1,9 @@
-import gc
 import importlib
 import os
 import pkgutil
 from pathlib import Path
 
 import hypothesis
-import numba
 import pytest
 import torch
 
@@ -26,10 +24,9 @@ for name in (
     "fontTools.subset",
     "matplotlib.backends.backend_pdf",
     "xdist.dsession",
+    "support.preloaded",  # last, since it hides all that is loaded from the garbage collector
 ):
     importlib.import_module(name)
-numba.njit(lambda: None)()  # Numba imports most of itself on first use
-gc.freeze()  # each run inside a test ends with several collections
 torch.set_num_threads(1)  # the threads of two workers would spin waiting for each other
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

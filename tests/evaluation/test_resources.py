@@ -95,7 +95,7 @@ def test_the_gallery_keeps_only_the_descriptors_of_a_model_with_both_roles(tmp_p
 
 
 @pytest.mark.parametrize(("cores", "during"), [(2, 2), (8, 3)])
-def test_torchs_threads_fit_the_cores_and_are_replacements(tiny, monkeypatch, cores, during):
+def test_torchs_threads_fit_the_cores_and_are_put_back(tiny, monkeypatch, cores, during):
     class Counts(Pixels):
         def encode_ground(self, batch):
             seen.add(torch.get_num_threads())

@@ -181,6 +181,14 @@ def test_mistakes_are_named_and_write_no_weights(tmp_path, capsys, name, option,
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine's GPU works")
+def test_a_gpu_that_torch_cannot_use_is_an_error(monkeypatch, capsys):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    with pytest.raises(SystemExit):
+        main(["safa", *DATA, "-o", "weights.pth"])
+    assert "Check the driver" in capsys.readouterr().err
+
+
 def test_asam_takes_the_gradient_at_the_papers_perturbation():
     start, slopes = np.array([1.0, -2.0, 0.5]), np.array([3.0, 1.0, -4.0])
     parameters = [torch.nn.Parameter(torch.tensor(part)) for part in (start[:2], start[2:])]
