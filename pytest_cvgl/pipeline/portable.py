@@ -31,6 +31,11 @@ class _LeftBehind:
         raise AttributeError(f"A {vars(self).get('_kind')} cannot be sent to a loader process")
 
 
+def _method_of(owner: Any, name: str) -> Any:
+    """A compiled method is sent as its owner and its name, so it stays behind with its owner."""
+    return owner if isinstance(owner, _LeftBehind) else getattr(owner, name)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, model: Model) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
@@ -45,9 +50,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if type(value) in self.dispatch_table:
             return NotImplemented
         try:
-            return value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+            reduced = value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
         except Exception:  # each library refuses in its own way
             return _LeftBehind, (type(value).__name__,)
+        return (_method_of, reduced[1]) if reduced[0] is getattr else reduced
 
     def _tensor(self, tensor: torch.Tensor) -> Any:
         is_parameter = isinstance(tensor, torch.nn.Parameter)

@@ -4,6 +4,7 @@ import json
 import pickle
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -17,6 +18,7 @@ from support.pictures import difference, scene
 
 PICTURES = [scene(40, 48, seed) for seed in range(6)]
 DIMMED = [PICTURES[0] // 32, *PICTURES[1:]]
+WRITER_VERSION = tuple(map(int, imagecodecs.__version__.split(".")[:2]))
 
 
 def write(folder, pictures, white, suffix=".png", dtype=np.uint16):
@@ -90,6 +92,7 @@ def test_values_that_contradict_the_depth_are_refused(tmp_path, value, message):
         read(tmp_path / "tile.tif", bit_depth=11)
 
 
+@pytest.mark.skipif(WRITER_VERSION < (2026, 3), reason="it cannot write 12-bit files")
 def test_a_tiff_may_declare_its_own_depth(tmp_path):
     grey = PICTURES[0][..., 0] // 8
     tifffile.imwrite(tmp_path / "tile.tif", grey.astype(np.uint16) * 16, bitspersample=12)

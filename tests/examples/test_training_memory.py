@@ -26,7 +26,7 @@ def five_pairs(model, device):
             (10, model.prepare_aerial),
         )
     )
-    points = torch.linspace(0.2, 0.7, 10).view(5, 2)
+    points = torch.linspace(0.2, 0.7, 10, dtype=next(model.parameters()).dtype).view(5, 2)
     semi_positives = (other, 1.2 * points) if model.uses_semi_positives else ()
     pairs = Pairs(ground, aerial, points, torch.eye(5, dtype=torch.bool), *semi_positives)
     model.to(device)

@@ -65,6 +65,7 @@ class Heavy(Thumbnails):
         torch.nn.init.eye_(self.layer.weight)
         self.register_buffer("mean", torch.tensor(125.0))
         self.session = (n for n in ())
+        self.run = self.session.send
         self.compiled = torch.compile(self.layer, backend="eager")
         self.encode_aerial = torch.compile(self.encode_ground, backend="eager")
 
