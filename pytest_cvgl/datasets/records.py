@@ -10,7 +10,7 @@ from pytest_cvgl.datasets.framing import Framing
 from pytest_cvgl.datasets.published import PublishedSet
 from pytest_cvgl.errors import DataError
 from pytest_cvgl.geometry import Point
-from pytest_cvgl.images import Decoding, Image, read_image
+from pytest_cvgl.images import Decoding, Image, decode_image, read_bytes
 from pytest_cvgl.model.meta import Intrinsics
 
 
@@ -28,7 +28,10 @@ class Tile(NamedTuple):
     decoding: Decoding = Decoding()  # set by `open_dataset`
 
     def read(self) -> Image:
-        return self.cut() if self.cut else read_image(self.path, self.decoding)
+        return self.cut() if self.cut else self.decode(read_bytes(self.path))
+
+    def decode(self, file: bytes) -> Image:
+        return decode_image(file, self.path, self.decoding)
 
     @property
     def arguments(self) -> dict[str, str]:
@@ -77,7 +80,10 @@ class Query(NamedTuple):
 
     def read(self) -> Image:
         """The clean image, as the model gets it."""
-        image = read_image(self.path, self.decoding)
+        return self.decode(read_bytes(self.path))
+
+    def decode(self, file: bytes) -> Image:
+        image = decode_image(file, self.path, self.decoding)
         return self.framing.apply(image) if self.framing else image
 
     @property

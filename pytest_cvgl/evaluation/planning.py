@@ -12,6 +12,7 @@ from pytest_cvgl.datasets.records import Dataset
 from pytest_cvgl.errors import DataError, OptionError, unknown_name
 from pytest_cvgl.evaluation.plan import Plan
 from pytest_cvgl.options import VIEWS, Options
+from pytest_cvgl.results.provenance import has_narrowed_gallery
 from pytest_cvgl.subsets import BENCHMARK, CLEAN, MIXED, Subset, in_order, split_list
 from pytest_cvgl.tasks import TASKS
 
@@ -66,7 +67,7 @@ def cost_of(plan: Plan) -> str | None:
         return None
     count, tiles, queries = len(plan.subsets), len(plan.dataset.gallery), len(plan.queries)
     images = count * tiles + (1 if plan.encodes_queries_once else count) * queries
-    smaller = "a smaller " if plan.split_size else ""
+    smaller = "a smaller " if has_narrowed_gallery(plan.dataset.protocol) else ""
     return (
         f"The gallery is corrupted, so each of the {count} subsets encodes its {tiles:,} images "
         f"again. The run encodes {images:,} images, against {tiles + count * queries:,} with a "

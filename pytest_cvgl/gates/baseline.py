@@ -83,7 +83,8 @@ def check_same_benchmark(baseline: Results, run: Results) -> None:
     theirs, ours = baseline.provenance, run.provenance
     has_frost = any(subset.corruption in ("frost", "mixed") for subset in run.subsets)
     occasion = Match.BASELINE | Match.FROST if has_frost else Match.BASELINE
-    if all(map(has_narrowed_gallery, (theirs, ours))) and theirs["queries"] != ours["queries"]:
+    are_narrowed = all(has_narrowed_gallery(run["dataset_protocol"]) for run in (theirs, ours))
+    if are_narrowed and theirs["queries"] != ours["queries"]:
         raise _refusal(
             f"has {theirs['queries']:,} queries and this run has {ours['queries']:,}. With "
             "--cvgl-gallery, the queries decide which tiles are kept, so the galleries differ"

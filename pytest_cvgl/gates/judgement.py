@@ -108,7 +108,8 @@ class Judgement:
         verdicts = Record(
             passed=self.passed, complete=self.complete, faults=self.faults, gates=gates
         )
-        # The verdicts come first in the file, and replace any earlier ones.
+        # A union keeps its left side's order and its right side's values. The verdicts stand on
+        # both sides, so that they come first in the file and replace any earlier ones.
         return verdicts | self.results.record | verdicts
 
     def _status_of(self, gate: Gate, case: str) -> Status:

@@ -54,7 +54,8 @@ def plan_of(results: Results, dataset: Dataset, own: Mapping[str, OwnCorruption]
         own={**{name: OwnCorruption(name) for name in installed}, **own},
         view=about.get("view", "ground"),
     )
-    plan = with_gallery_of(plan, about["gallery_size"] if has_narrowed_gallery(about) else None)
+    if has_narrowed_gallery(about["dataset_protocol"]):
+        plan = with_gallery_of(plan, about["gallery_size"])
     same = blank_results(plan)
     same.provenance["dataset"] = about["dataset"]  # the same files may go by another name
     changes = differences(same.provenance, about, Match.BASELINE | Match.FROST)

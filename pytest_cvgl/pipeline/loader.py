@@ -119,7 +119,7 @@ class Loader:
                     shelf.put(row, source.decoded)
         return pieces
 
-    def trial(self, clean: Sequence[int], damaged: Sequence[int]) -> PreparedTrial | Failure:
+    def trial(self, clean: Sequence[int], damaged: Sequence[int]) -> PreparedTrial:
         """Prepare a round of the self-check. One process does it all, so any cache shows."""
         caller, dataset = self._caller, self._recipe.dataset
 
@@ -134,8 +134,6 @@ class Loader:
                     group: [prepared(group, picture) for picture in pictures]
                     for group, pictures in trial_pictures(self._recipe, clean, damaged).items()
                 }
-        except CvglError as error:
-            return Failure.of(error)
         finally:
             caller.watching = False
         return PreparedTrial(images, caller.has_drawn)

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 from pytest_cvgl.errors import CvglError, ModelError
 from pytest_cvgl.model.adapter import Model
 from pytest_cvgl.model.batches import Prepared, Stacked, stacked
-from pytest_cvgl.pipeline.loader import Failure, Loader, Piece, PreparedTrial
+from pytest_cvgl.pipeline.loader import Loader, Piece, PreparedTrial
 from pytest_cvgl.pipeline.pixels import Recipe
 from pytest_cvgl.pipeline.processes import LoaderProcesses
 from pytest_cvgl.pipeline.requests import Request
@@ -55,19 +55,16 @@ class Loaders:
         """Prepare a round of the self-check, and notice a loader that will never answer."""
         processes = self._processes
         if processes is None:
-            trial = self._here.trial(clean, damaged)
-        else:
-            processes.wait_for_start()
-            task = processes.submit(Loader.trial, clean, damaged)
-            if not processes.finishes(task, _PATIENCE):
-                # It may only be slow. A lock or a thread that did not survive the fork is not.
-                start = time.perf_counter()
-                self._here.trial(clean, damaged)
-                if not processes.finishes(task, 1 + 2 * (time.perf_counter() - start)):
-                    raise ModelError("A loader hangs.") from TimeoutError("prepare_* hung")
-            trial = processes.result(task)
-        if isinstance(trial, Failure):
-            raise trial.restored()
+            return self._here.trial(clean, damaged)
+        processes.wait_for_start()
+        task = processes.submit(Loader.trial, clean, damaged)
+        if not processes.finishes(task, _PATIENCE):
+            # It may only be slow. A lock or a thread that did not survive the fork is not.
+            start = time.perf_counter()
+            self._here.trial(clean, damaged)
+            if not processes.finishes(task, 1 + 2 * (time.perf_counter() - start)):
+                raise ModelError("A loader hangs.") from TimeoutError("prepare_* hung")
+        trial: PreparedTrial = processes.result(task)
         return trial
 
     def load(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, Corrupter
@@ -93,11 +94,18 @@ class Source:
 
     def content(self) -> str:
         """A hash of the file, or of the pixels if they are cut from a larger map."""
-        is_cut = isinstance(self.record, Tile) and self.record.cut
-        return digest(self._clean.tobytes() if is_cut else read_bytes(self.record.path))
+        return digest(self._clean.tobytes() if self._is_cut else self._file)
+
+    @property
+    def _is_cut(self) -> bool:
+        return isinstance(self.record, Tile) and self.record.cut is not None
+
+    @cached_property
+    def _file(self) -> bytes:
+        return read_bytes(self.record.path)
 
     @property
     def _clean(self) -> Image:
         if self.decoded is None:
-            self.decoded = self.record.read()
+            self.decoded = self.record.read() if self._is_cut else self.record.decode(self._file)
         return self.decoded

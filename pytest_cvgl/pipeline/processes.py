@@ -24,11 +24,12 @@ from pytest_cvgl.errors import CvglError, ModelError, ResourceError
 from pytest_cvgl.images import opencv_on_one_thread
 from pytest_cvgl.lookup import blaming
 from pytest_cvgl.model.adapter import Model
-from pytest_cvgl.pipeline.loader import LESS_MEMORY, Loader
+from pytest_cvgl.pipeline.loader import LESS_MEMORY, Failure, Loader
 from pytest_cvgl.pipeline.pixels import Recipe
 from pytest_cvgl.pipeline.portable import packed
 
 _PR_SET_PDEATHSIG = 1
+_LONGEST_START = 300  # seconds, in which a spawned loader imports torch
 _in_this_process: dict[str, Any] = {}  # in a loader process: its `Loader`, and its thread
 
 
@@ -57,7 +58,8 @@ class LoaderProcesses:
         with opencv_on_one_thread(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
             try:
-                self._starts = [self._pool.submit(int) for _ in range(count)]
+                # The pool starts one process for each task.
+                self._first_task, *_ = [self._pool.submit(int) for _ in range(count)]
             except OSError as error:
                 self.close()
                 raise ResourceError(
@@ -65,8 +67,8 @@ class LoaderProcesses:
                 ) from error
 
     def wait_for_start(self) -> None:
-        """A spawned loader imports torch first, which can be slow and is no sign of a hang."""
-        self.result(self._starts[0])
+        if not self.finishes(self._first_task, _LONGEST_START):
+            raise ModelError("A loader hangs.") from TimeoutError("the loaders did not start")
 
     def submit(self, method: Callable[..., Any], *arguments: Any) -> Future[Any]:
         try:
@@ -87,7 +89,9 @@ class LoaderProcesses:
             pass
         if isinstance(future.exception(), BrokenProcessPool):
             raise self._crash()
-        return future.result()
+        if isinstance(result := future.result(), Failure):
+            raise result.restored()
+        return result
 
     def close(self) -> None:
         """Kill the processes, since one of them may hang in the user's code."""
@@ -139,7 +143,10 @@ def _exit_with(parent: int) -> None:
 
 
 def _run(method: Callable[..., Any], *arguments: Any) -> Any:
-    return _in_this_process["thread"].submit(lambda: method(_loader(), *arguments)).result()
+    try:
+        return _in_this_process["thread"].submit(lambda: method(_loader(), *arguments)).result()
+    except CvglError as error:
+        return Failure.of(error)
 
 
 def _loader() -> Loader:

@@ -7,8 +7,6 @@ from itertools import compress
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from pytest_cvgl.reports.sentences import benchmark, name_of
 from pytest_cvgl.results.provenance import Match, differences
 from pytest_cvgl.results.summary import figure_or_none
@@ -167,13 +165,13 @@ def _common_queries(runs: Sequence[Results]) -> list[str]:
     """A query whose truth or file differs between two runs is not the same query."""
     shared = set(runs[0].truth.ids).intersection(*(run.truth.ids for run in runs))
     ids = [query for query in runs[0].truth.ids if query in shared]
-    truths = [run.truth.of_rows(run.truth.rows_of(ids)) for run in runs]
+    first, *others = (run.truth.of_rows(run.truth.rows_of(ids)) for run in runs)
     if any(run.provenance["synthetic"] for run in runs):  # labels include file sizes, which vary
-        truths = [replace(truth, labels=truths[0].labels) for truth in truths]
-    if any(truths[0].has_other_tiles_than(truth) for truth in truths):
+        others = [replace(truth, labels=first.labels) for truth in others]
+    if any(map(first.has_other_tiles_than, others)):
         return []
-    is_changed = np.any([truths[0].differs_from(truth) for truth in truths], axis=0)
-    return list(compress(ids, ~is_changed))
+    changed = {query for truth in others for query in compress(ids, first.differs_from(truth))}
+    return [query for query in ids if query not in changed]
 
 
 def _field(title: str, runs: Mapping[str, Results], everyone: Mapping[str, Results]) -> Field:

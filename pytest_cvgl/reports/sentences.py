@@ -103,7 +103,7 @@ def caveats(results: Results) -> list[str]:
             f"The {images} were corrupted. The paper corrupts only ground images, so these means "
             "and their RCE are not the paper's."
         )
-    if has_narrowed_gallery(about):
+    if has_narrowed_gallery(about["dataset_protocol"]):
         notes.append(
             f"The gallery was narrowed to {about['gallery_size']:,} tiles, which makes retrieval "
             "easier. These scores do not compare with those on the full gallery."

@@ -93,9 +93,9 @@ class Difference(NamedTuple):
     second: Any
 
 
-def has_narrowed_gallery(provenance: Provenance) -> bool:
-    """Whether the run kept only some of the tiles, as `--cvgl-gallery` does."""
-    return "gallery" in provenance["dataset_protocol"]
+def has_narrowed_gallery(protocol: Mapping[str, str]) -> bool:
+    """Whether a dataset's protocol keeps only some of the tiles, as `--cvgl-gallery` does."""
+    return "gallery" in protocol
 
 
 def must_match(provenance: Mapping[str, Any], occasion: Match) -> dict[str, Any]:

@@ -16,6 +16,11 @@ import torch
 
 from pytest_cvgl import evaluate, load_results
 from pytest_cvgl.cli import main
+from pytest_cvgl.errors import ModelError
+from pytest_cvgl.pipeline.loader import Loader
+from pytest_cvgl.pipeline.pixels import Recipe
+from pytest_cvgl.pipeline.requests import Request
+from pytest_cvgl.subsets import CLEAN
 from support import loading
 from support.loading import Draws, Misbehaves, Thumbnails
 from support.outcomes import stored
@@ -117,6 +122,36 @@ def test_so_does_one_whose_threads_do_not_survive_a_fork(tiny, expected, monkeyp
     with ThreadPoolExecutor(1) as pool:
         pool.submit(int).result()
         np.testing.assert_equal(stored(evaluate(Pooled(), tiny, SUBSETS)), expected)
+
+
+def cannot_rebuild():
+    raise ModelError("Receiving the adapter raised an exception.") from KeyError("weights")
+
+
+@pytest.mark.parametrize(
+    ("step", "trouble", "cause"),
+    [
+        ("_start", lambda *_: time.sleep(600), "TimeoutError('the loaders did not start')"),
+        ("_loader", cannot_rebuild, "KeyError('weights')"),
+    ],
+    ids=["hangs", "cannot rebuild the adapter"],
+)
+def test_a_loader_that_never_starts_is_done_without(
+    tiny, expected, monkeypatch, caplog, step, trouble, cause
+):
+    monkeypatch.setattr(f"pytest_cvgl.pipeline.processes.{step}", trouble)
+    monkeypatch.setattr("pytest_cvgl.pipeline.processes._LONGEST_START", 1)
+    np.testing.assert_equal(stored(evaluate(Thumbnails(), tiny, SUBSETS, loaders=1)), expected)
+    assert f"the adapter failed with {cause}. For speed" in caplog.text
+
+
+def test_a_tile_is_read_once_for_its_pixels_and_its_hash(tiny, monkeypatch):
+    opened, open_file = [], Path.open
+    monkeypatch.setattr(Path, "open", lambda path, *a: opened.append(path) or open_file(path, *a))
+    request = Request("aerial", (0, 1), ((CLEAN, CLEAN),), hashed=True)
+    (piece,) = Loader(Recipe(tiny), Thumbnails()).load(request, range(2), None, None)
+    assert opened == [tile.path for tile in tiny.gallery[:2]]
+    assert len(set(piece.contents)) == 2
 
 
 def test_a_batch_that_the_model_keeps_is_never_overwritten(tiny):
