@@ -6,6 +6,7 @@ from numbers import Integral
 from pathlib import Path
 
 import numpy as np
+from numpy.random import Generator, default_rng
 
 from pytest_cvgl.corruptions import blur, digital, noise, weather
 from pytest_cvgl.corruptions.defocus import defocused
@@ -56,26 +57,28 @@ def corrupt(
     _check_whole_number("severity", severity, SEVERITIES[0], SEVERITIES[-1])
     if jpeg_quality is not None:
         _check_whole_number("jpeg_quality", jpeg_quality, 1, 100)
-    corruption = (
-        partial(weather.frost, textures=frost) if name == "frost" else corruption_named(name)
-    )
-    corrupted = corruption(_checked(image), int(severity), np.random.default_rng(seed))
+    corrupted = Corrupter(image).corrupt(name, int(severity), seed=seed, frost=frost)
     return corrupted if jpeg_quality is None else through_jpeg(corrupted, int(jpeg_quality))
 
 
 class Corrupter:
-    """Corrupts one image several times, and gives the pixels that `corrupt` would.
+    """Corrupts one image several times, and gives the pixels that it would get one at a time.
 
     Say that it expects zoom blur at all five severities. The first call for one of them then makes
     all five in one pass, and each of the others is kept until it is asked for.
     """
 
     def __init__(self, image: Image, expected: Iterable[Subset] = ()) -> None:
-        self._image, self._expected = image, set(expected)
+        self._image, self._expected = _checked(image), set(expected)
         self._ready: dict[Subset, Image] = {}
 
     def corrupt(
-        self, name: str | Corruption, severity: int, *, seed: int = 0, frost: Textures | None = None
+        self,
+        name: str | Corruption,
+        severity: int,
+        *,
+        seed: int | Generator = 0,
+        frost: Textures | None = None,
     ) -> Image:
         if isinstance(name, str) and name in _TOGETHER:
             subset = Subset(name, severity)
@@ -83,11 +86,14 @@ class Corrupter:
                 self._make_together(name)
             if subset in self._ready:
                 return self._ready.pop(subset)
-        return corrupt(self._image, name, severity, seed=seed, frost=frost)
+        corruption = (
+            partial(weather.frost, textures=frost) if name == "frost" else corruption_named(name)
+        )
+        return corruption(self._image, severity, default_rng(seed))
 
     def _make_together(self, name: str) -> None:
         subsets = sorted(subset for subset in self._expected if subset.corruption == name)
-        images = _TOGETHER[name](_checked(self._image), [subset.severity for subset in subsets])
+        images = _TOGETHER[name](self._image, [subset.severity for subset in subsets])
         self._ready.update(zip(subsets, images, strict=True))
         self._expected.difference_update(subsets)
 

@@ -49,21 +49,26 @@ def defocused(image: Image, severities: Sequence[int]) -> list[Image]:
 
 @cache
 def _kernels(severities: tuple[int, ...]) -> _Kernels:
-    exact = np.array([_box_weights(severity) for severity in severities])
-    scales = np.minimum(np.iinfo(np.int16).max / abs(exact).max(axis=(1, 2)), _LARGEST_SCALE)
-    whole = np.rint(exact * scales[:, None, None])
-    # The unit makes each kernel's sum exact, so that rounding cannot change a flat area.
+    weights, units = zip(*(_rounded(_box_weights(s)) for s in severities), strict=True)
+    # A weight of zero goes before each column's first, for the smallest box's second copy.
+    pairs = np.pad(weights, [(0, 0), (0, 0), (1, 0)]).reshape(len(severities), _REACH + 1, -1, 2)
+    is_used = np.asarray(pairs.any(axis=3))
+    firsts = is_used.argmax(axis=2)
+    stops = (is_used * np.arange(1, is_used.shape[2] + 1)).max(axis=2)
+    spans, sides = np.dstack([firsts, stops]).astype(np.uint8), np.count_nonzero(stops, axis=1)
+    return _Kernels(pairs, spans, sides, np.array(units, np.float32))
+
+
+def _rounded(exact: Array) -> tuple[Array, float]:
+    """The weights in 16 bits, and a unit that keeps their sum, so that a flat area stays flat."""
+    whole = np.rint(exact * min(np.iinfo(np.int16).max / abs(exact).max(), _LARGEST_SCALE))
+    # Each column but the centre is used on both sides, and each box is two rows taller.
     pixels = np.outer([1] + [2] * _REACH, 2 * np.arange(_REACH + 1) + 1)
-    units = (exact * pixels).sum(axis=(1, 2)) / (whole * pixels).sum(axis=(1, 2))
-    pairs = np.pad(whole, [(0, 0), (0, 0), (1, 0)]).reshape(*whole.shape[:2], -1, 2)
-    used = np.asarray(pairs.any(axis=3))
-    ends = (used * np.arange(1, used.shape[2] + 1)).max(axis=2)
-    spans = np.dstack([used.argmax(axis=2), ends]).astype(np.uint8)
-    sides = np.count_nonzero(ends, axis=1)
-    return _Kernels(pairs.astype(np.int16), spans, sides, units.astype(np.float32))
+    return whole.astype(np.int16), (exact * pixels).sum() / (whole * pixels).sum()
 
 
 def _box_weights(severity: int) -> Array:
+    """For each column of the kernel from its centre outwards, the weight of each vertical box."""
     radius, sigma, softening, grid = DEFOCUS[severity - 1]
     down, across = np.ogrid[-grid : grid + 1, -grid : grid + 1]
     disc = (down**2 + across**2 <= radius**2).astype(float)

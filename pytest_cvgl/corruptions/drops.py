@@ -42,8 +42,8 @@ def relief(liquid: Array) -> Array:
     heights, embossed = np.empty_like(liquid), np.empty_like(liquid)
     _average_3x3(distances, heights)
     padded = pad(cv2.equalizeHist(heights), 1, cv2.BORDER_REFLECT_101)
-    down, across = np.nonzero(EMBOSS)
-    filter_sparsely(padded, down * padded.shape[1] + across, EMBOSS[down, across], 0, 0, embossed)
+    taps = {i * padded.shape[1] + j: weight for (i, j), weight in np.ndenumerate(EMBOSS) if weight}
+    filter_sparsely(padded, taps, 0, 0, embossed)
     return cv2.blur(embossed, (3, 3))
 
 

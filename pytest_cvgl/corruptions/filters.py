@@ -1,6 +1,9 @@
 """The linear filters and the 8-bit truncation that several corruptions share."""
 
+import ctypes
 import math
+from collections import defaultdict
+from collections.abc import Mapping
 from fractions import Fraction
 from functools import cache, lru_cache
 
@@ -104,34 +107,35 @@ def _filter_separably(
 
 def smear(image: Array, radius: int, sigma: float, degrees: float) -> Array:
     """One-sided motion blur of an 8-bit image or single channel."""
-    steps = np.arange(2 * radius + 1)
-    down = np.ceil(steps * math.sin(math.radians(degrees)) - 0.5)
-    across = np.ceil(steps * math.cos(math.radians(degrees)) - 0.5)
-    margin = 2 * radius
-    padded = pad(image, margin, cv2.BORDER_REPLICATE)
-    offsets = (down + margin) * padded.shape[1] + (across + margin) * image[0, 0].size
-    # On a slant, two steps may land on the same pixel.
-    offsets, tap_of_step = np.unique(offsets.astype(np.int64), return_inverse=True)
-    shares = np.bincount(tap_of_step, gaussian_weights(sigma, steps))
-    # Rounding the running sum keeps the total exact, so a flat area stays as it is.
-    running = np.rint(np.cumsum(shares) * 2**_SMEAR_BITS)
-    weights, out = np.diff(running, prepend=0), np.empty_like(image)
-    used = np.flatnonzero(weights)
-    filter_sparsely(padded, offsets[used], weights[used], _SMEAR_BITS, _SMEAR_BIAS, rows_of(out))
+    down, across = math.sin(math.radians(degrees)), math.cos(math.radians(degrees))
+    margin, channels = 2 * radius, image[0, 0].size
+    padded, out = pad(image, margin, cv2.BORDER_REPLICATE), np.empty_like(image)
+    taps: dict[int, int] = defaultdict(int)  # On a slant, two steps may land on the same pixel.
+    for step, weight in _smear_weights(radius, sigma):
+        row, column = math.ceil(step * down - 0.5), math.ceil(step * across - 0.5)
+        taps[(row + margin) * padded.shape[1] + (column + margin) * channels] += weight
+    filter_sparsely(padded, taps, _SMEAR_BITS, _SMEAR_BIAS, rows_of(out))
     return out
 
 
-def filter_sparsely(
-    padded: Array, offsets: Array, weights: Array, bits: int, bias: int, out: Array
-) -> None:
-    """Set `out[i, j]` to a weighted sum of the bytes at the flat offsets from `padded[i, j]`.
+@cache
+def _smear_weights(radius: int, sigma: float) -> list[tuple[int, int]]:
+    """Each step that has a weight. Rounding their running sum keeps a flat area as it is."""
+    running = np.cumsum(gaussian_weights(sigma, np.arange(2 * radius + 1)))
+    weights = np.diff(np.rint(running * 2**_SMEAR_BITS), prepend=0)
+    return [(step, int(weight)) for step, weight in enumerate(weights) if weight]
 
-    The weights and the bias are whole numbers, in units of `2**-bits`. The sum is rounded down.
+
+def filter_sparsely(
+    padded: Array, taps: Mapping[int, int], bits: int, bias: int, out: Array
+) -> None:
+    """Set `out[i, j]` to a weighted sum of the bytes around `padded[i, j]`, rounded down.
+
+    `taps` maps flat offsets to weights. The weights and the bias are in units of `2**-bits`.
     """
-    taps = np.zeros((2, offsets.size + offsets.size % 2), np.int64)
-    taps[:, : offsets.size] = offsets, weights
-    # `descaled` rounds to the nearest, so half a level is taken off first.
-    _add_taps(padded, taps[0], taps[1].astype(np.int16), bits, bias - 2**bits // 2, out)
+    to_pairs = [0] * (len(taps) % 2)
+    offsets, weights = [*taps, *to_pairs], [*taps.values(), *to_pairs]
+    _add_taps(padded, np.array(offsets), np.array(weights, np.int16), bits, bias, out)
 
 
 @kernel
@@ -180,4 +184,5 @@ def scratch(shape: tuple[int, ...], dtype: type[np.number]) -> Array:
     """
     shape = (*shape[:-1], (math.ceil(shape[-1] / LANES) | 1) * LANES)
     memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % _CACHE_LINE)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # `memory.ctypes` is slow
+    return np.ndarray(shape, dtype, memory, offset=-address % _CACHE_LINE)

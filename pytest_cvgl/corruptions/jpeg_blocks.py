@@ -9,12 +9,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from pytest_cvgl.corruptions.lanes import Lanes, converted, reader, store, where
-from pytest_cvgl.corruptions.shuffles import descaled, products, transposed
+from pytest_cvgl.corruptions.lanes import Lanes, reader, store, where
+from pytest_cvgl.corruptions.shuffles import descaled, products, scaled, transposed
 from pytest_cvgl.images import Array
-from pytest_cvgl.jit import helper, kernel
+from pytest_cvgl.jit import helper
 
-Rows: TypeAlias = tuple[Lanes, ...]  # the eight rows of two blocks that stand side by side
+Eight: TypeAlias = tuple[Lanes, ...]  # the values of a row or a column, with a lane for each block
 
 # The quantization steps at quality 50, from Annex K of the JPEG standard, ITU-T T.81.
 _LUMA_STEPS = (
@@ -30,95 +30,111 @@ _LUMA_STEPS = (
 _LOW_CHROMA_STEPS = ((17, 18, 24, 47), (18, 21, 26, 66), (24, 26, 56, 99), (47, 66, 99, 99))
 _CHROMA_STEPS = np.pad(_LOW_CHROMA_STEPS, (0, 4), constant_values=99)
 
-_WIDTH = 16  # of two blocks
-_row = reader(np.int16, _WIDTH)
+_BLOCKS = 16  # that are coded at once, each in a lane of its own
+SPAN = 8 * _BLOCKS  # the columns that they cover
+_read = reader(np.int16, _BLOCKS)
+# In each direction, the first pass keeps 2 of the weights' 13 fractional bits for the second.
+# The inverse transform's gain of 8 takes 3 more bits.
+_FIRST_BITS, _FORWARD_BITS, _INVERSE_BITS = 13 - 2, 13 + 2, 13 + 2 + 3
 
 
 @cache
 def quantizers(quality: int) -> Array:
-    """For luma and chroma, and for each row of frequencies: their steps, and then their factors.
+    """For luma and chroma, and for each frequency: a step, a factor and a shift.
 
-    A factor divides by its step, and by the forward transform's gain of 8. It is in 65,536ths and
-    is rounded up, so a quotient may be one too large.
+    Multiplying by the factor and shifting by 16 more bits divides by the step, and by the forward
+    transform's gain of 8. The factor has 15 bits, which makes that exact for values below 2¹⁴.
     """
     percent = 5000 // quality if quality < 50 else 200 - 2 * quality
     steps = np.clip((np.array([_LUMA_STEPS, _CHROMA_STEPS]) * percent + 50) // 100, 1, 255)
-    table = np.stack([steps, -(-(2**16) // (8 * steps))], axis=2)
-    return np.tile(table, _WIDTH // 8).astype(np.int16)
+    shifts = np.ceil(np.log2(8 * steps)) - 2
+    table = np.stack([steps, np.ceil(2 ** (16 + shifts) / (8 * steps)), shifts], axis=-1)
+    return table.astype(np.int16)
 
 
-@kernel
-def code_blocks(plane: Array, width: int, quantizer: Array) -> None:
-    """Transform each block, quantize it and transform it back.
+@helper
+def code_blocks(plane: Array, top: int, width: int, quantizer: Array) -> None:
+    """Transform each block, quantize it and transform it back. Rows must hold whole spans.
 
-    In each direction, the first pass keeps 2 of the weights' 13 fractional bits for the second.
-    The inverse transform's gain of 8 takes 3 more bits.
+    Transposing a row of a span gives eight sets of lanes, one for each column of the blocks. Every
+    step after that treats all lanes alike, until the last transposes them back.
     """
     stride = plane.shape[1]
-    for top in range(0, len(plane), 8):
-        places = range(top * stride, top * stride + width, _WIDTH)
-        for bits in (13 - 2, 13 + 2):
-            for at in places:
-                rows = _forward(transposed(_load(plane, at, stride)), bits)
-                for k in range(8):
-                    store(plane, at + k * stride, rows[k])
-        for k in range(8):
-            step = _row(quantizer, 2 * k * _WIDTH)
-            factor = converted(_row(quantizer, (2 * k + 1) * _WIDTH), np.int32)
-            for at in places:
-                value = _row(plane, at + k * stride)
+    corners = range(top * stride, top * stride + width, SPAN)
+    for y in range(8):
+        for corner in corners:
+            at = corner + y * stride
+            across = _forward(transposed(_load(plane, at, _BLOCKS)), _FIRST_BITS)
+            _store(plane, at, _BLOCKS, across)
+    columns = range(corners.start, corners.start + len(corners) * SPAN, _BLOCKS)
+    for at in columns:
+        _store(plane, at, stride, _forward(_load(plane, at, stride), _FORWARD_BITS))
+    for y in range(8):
+        for x in range(8):
+            step, factor, shift = quantizer[y, x, 0], quantizer[y, x, 1], quantizer[y, x, 2]
+            for corner in corners:
+                at = corner + y * stride + x * _BLOCKS
+                value = _read(plane, at)
                 size = max(value, value * -1) + step * 4  # Halves round away from zero.
-                kept = converted(converted(size, np.int32) * factor >> 16, np.int16) * step
-                kept = where(kept * 8 > size, kept - step, kept)
-                store(plane, at + k * stride, where(value < 0, kept * -1, kept))
-        # Only the last pass clips, to the range of a sample.
-        for bits, limit in ((13 - 2, 32767), (13 + 2 + 3, 127)):
-            for at in places:
-                rows = transposed(_inverse(_load(plane, at, stride), bits))
-                for k in range(8):
-                    store(plane, at + k * stride, min(max(rows[k], -limit - 1), limit))
+                kept = (scaled(size, factor) >> shift) * step
+                store(plane, at, where(value < 0, kept * -1, kept))
+    for at in columns:
+        _store(plane, at, stride, _inverse(_load(plane, at, stride), _FIRST_BITS))
+    for y in range(8):
+        for corner in corners:
+            at = corner + y * stride
+            samples = transposed(_inverse(_load(plane, at, _BLOCKS), _INVERSE_BITS))
+            for k in range(8):
+                store(plane, at + k * _BLOCKS, min(max(samples[k], -128), 127))
 
 
 @helper
-def _load(plane: Array, at: int, stride: int) -> Rows:
-    a, b = _row(plane, at), _row(plane, at + stride)
-    c, d = _row(plane, at + 2 * stride), _row(plane, at + 3 * stride)
-    e, f = _row(plane, at + 4 * stride), _row(plane, at + 5 * stride)
-    return a, b, c, d, e, f, _row(plane, at + 6 * stride), _row(plane, at + 7 * stride)
+def _load(plane: Array, at: int, stride: int) -> Eight:
+    a, b = _read(plane, at), _read(plane, at + stride)
+    c, d = _read(plane, at + 2 * stride), _read(plane, at + 3 * stride)
+    e, f = _read(plane, at + 4 * stride), _read(plane, at + 5 * stride)
+    return a, b, c, d, e, f, _read(plane, at + 6 * stride), _read(plane, at + 7 * stride)
 
 
 @helper
-def _forward(x: Rows, bits: int) -> Rows:
+def _store(plane: Array, at: int, stride: int, values: Eight) -> None:
+    for k in range(8):
+        store(plane, at + k * stride, values[k])
+
+
+@helper
+def _forward(x: Eight, bits: int) -> Eight:
     s0, s1, s2, s3 = x[0] + x[7], x[1] + x[6], x[2] + x[5], x[3] + x[4]
-    f0, f4, f2, f6 = _even_part(s0 + s3, s1 + s2, s0 - s3, s1 - s2)
+    # These two frequencies have weights of ±1, so they need no more than 16 bits.
+    gain, half = 1 << (_FORWARD_BITS - bits), 1 << (bits - 1)
+    f0, f4 = ((s0 + s3 + s1 + s2) * gain + 2) >> 2, ((s0 + s3 - (s1 + s2)) * gain + 2) >> 2
+    f2, f6 = _even_part(s0 - s3, s1 - s2)
     f1, f3, f5, f7 = _odd_part(x[0] - x[7], x[1] - x[6], x[2] - x[5], x[3] - x[4])
-    rows: Rows = descaled((f0, f1, f2, f3, f4, f5, f6, f7), bits)
-    return rows
+    sums = f1 + half, f2 + half, f3 + half, f5 + half, f6 + half, f7 + half
+    f1, f2, f3, f5, f6, f7 = descaled(sums, bits)
+    return f0, f1, f2, f3, f4, f5, f6, f7
 
 
 @helper
-def _inverse(f: Rows, bits: int) -> Rows:
+def _inverse(f: Eight, bits: int) -> Eight:
     """The steps of `_forward` in reverse order. Each is a symmetric matrix, so it serves both."""
+    half = 1 << (bits - 1)
+    e0, e1 = products(f[0], 8192, f[4], 8192) + half, products(f[0], 8192, f[4], -8192) + half
+    e3, e2 = _even_part(f[2], f[6])
     d0, d1, d2, d3 = _odd_part(f[1], f[3], f[5], f[7])
-    e0, e1, e3, e2 = _even_part(f[0], f[4], f[2], f[6])
     s0, s1, s2, s3 = e0 + e3, e1 + e2, e1 - e2, e0 - e3
     sums = s0 + d0, s1 + d1, s2 + d2, s3 + d3, s3 - d3, s2 - d2, s1 - d1, s0 - d0
-    rows: Rows = descaled(sums, bits)
-    return rows
+    values: Eight = descaled(sums, bits)
+    return values
 
 
 @helper
-def _even_part(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Rows:
-    return (
-        products(a, 8192, b, 8192),
-        products(a, 8192, b, -8192),
-        products(c, 10703, d, 4433),
-        products(c, 4433, d, -10704),
-    )
+def _even_part(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+    return products(a, 10703, b, 4433), products(a, 4433, b, -10704)
 
 
 @helper
-def _odd_part(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Rows:
+def _odd_part(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> tuple[Lanes, ...]:
     return (
         products(a, 11363, b, 9633) + products(c, 6437, d, 2260),
         products(a, 9633, b, -2259) + products(c, -11362, d, -6436),

@@ -11,15 +11,18 @@ import cv2
 import numpy as np
 
 from pytest_cvgl.corruptions.filters import scratch
-from pytest_cvgl.corruptions.jpeg_blocks import code_blocks, quantizers
+from pytest_cvgl.corruptions.jpeg_blocks import SPAN, code_blocks, quantizers
 from pytest_cvgl.corruptions.lanes import Lanes, converted, reader, store, store_what_fits
-from pytest_cvgl.corruptions.shuffles import dealt, descaled, interleaved, products
+from pytest_cvgl.corruptions.shuffles import dealt, descaled, interleaved, products, scaled
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import helper, kernel
 
 _ROWS, _PAIRS = 32, 16  # in a strip of the image
 _BLUE, _RED = _ROWS, _ROWS + _PAIRS  # the stored rows at which the chroma starts
+_STORED = _RED + _PAIRS
+_MARGIN = 16  # before a line of chroma, whose ends the filter repeats
 _STEP = 32  # pixels that are converted at a time
+_HALF = 2**15  # of a level, where the weights have 16 bits
 # In the mean of four chroma values, halves round down and up in turn.
 _BIASES = np.resize(np.array([1, 2], np.int16), _STEP // 2)
 _pixels = reader(np.uint8, 3 * _STEP)
@@ -28,27 +31,36 @@ _luma, _chroma = reader(np.int16, _STEP), reader(np.int16, _STEP // 2)
 
 def through_jpeg(image: Image, quality: int) -> Image:
     """Return what a baseline JPEG with 4:2:0 chroma keeps of an image, at a quality of 1 to 100."""
-    height, width, _ = image.shape
+    width = image.shape[1]
     image, out = np.require(image, requirements=["C", "W"]), np.empty(image.shape, np.uint8)
-    whole, halved = width - width % _STEP, (width + 1) // 2
     # The last columns are padded to a whole step by themselves, which spares a copy of the image.
-    rest = image[:, min(whole, width - 1) :]
+    rest = image[:, min(width - width % _STEP, width - 1) :]
     edge = cv2.copyMakeBorder(rest, 0, 0, 0, -width % _STEP, cv2.BORDER_REPLICATE)
     # Enlarging the chroma reads across the border between two strips, so two are kept.
-    strips = scratch((2, 2 * _ROWS, whole + _STEP + 1), np.int16)
-    for_luma, for_chroma = quantizers(quality)
-    for top in range(0, height, _ROWS):
-        stop, strip = min(top + _ROWS, height), strips[top // _ROWS % 2]
-        _fill_strip(image, top, strip, 0)
-        _fill_strip(edge, top, strip, whole)
-        code_blocks(strip[:_BLUE], width, for_luma)
-        code_blocks(strip[_BLUE:], halved, for_chroma)
-        # A strip's last row waits for the chroma of the next strip.
-        _draw_rows(strips, max(top - 1, 0), stop - 1 if stop < height else height, out)
+    rows = scratch((2 * _STORED + 2, width + SPAN), np.int16)
+    strips, lines = rows[:-2].reshape(2, _STORED, -1), rows[-2:]
+    _code_strips(image, edge, quantizers(quality), strips, lines, out)
     return out
 
 
 @kernel
+def _code_strips(
+    image: Image, edge: Image, quantizer: Array, strips: Array, lines: Array, out: Image
+) -> None:
+    height, width, _ = image.shape
+    for top in range(0, height, _ROWS):
+        stop, strip = min(top + _ROWS, height), strips[top // _ROWS % 2]
+        for pixels, start in ((image, 0), (edge, width - width % _STEP)):
+            _fill_strip(pixels, top, strip, start)
+        for row in range(0, _STORED, 8):
+            is_chroma = int(row >= _BLUE)
+            code_blocks(strip, row, (width + is_chroma) >> is_chroma, quantizer[is_chroma])
+        # A strip's last row waits for the chroma of the next strip.
+        for y in range(max(top - 1, 0), stop - 1 if stop < height else height):
+            _draw_row(strips, y, lines, out)
+
+
+@helper
 def _fill_strip(pixels: Image, top: int, strip: Array, start: int) -> None:
     """Convert 32 rows to luma and halved chroma, and put them in the strip from column `start`.
 
@@ -75,53 +87,50 @@ def _luma_and_chroma(pixels: Array, at: int) -> tuple[Lanes, Lanes, Lanes]:
     """The weights are JFIF's, times 2¹⁶. Subtracting from green saves a third of the products."""
     red, green, blue = dealt(_pixels(pixels, at), 3)
     green = converted(green, np.int16)
-    red, blue = green - converted(red, np.int16), green - converted(blue, np.int16)
-    luma = products(red, -19595, blue, -7471)
-    # libjpeg rounds the chroma's halves down.
-    chroma = products(red, 11059, blue, -32768) - 1, products(red, -32768, blue, 5329) - 1
-    luma, blue, red = descaled((luma, *chroma), 16)
-    return luma + green - 128, blue, red
+    red, blue = converted(red, np.int16) - green, converted(blue, np.int16) - green
+    (luma,) = descaled((products(red, 19595, blue, 7471) + _HALF,), 16)
+    # Each chroma's other weight is a half. libjpeg rounds the chroma's halves down, as this does.
+    halved = (blue - scaled(red, 2 * 11059)) >> 1, (red - scaled(blue, 2 * 5329)) >> 1
+    return luma + green - 128, halved[0], halved[1]
 
 
-@kernel
-def _draw_rows(strips: Array, first: int, stop: int, out: Image) -> None:
-    """Enlarge the chroma and convert to RGB."""
+@helper
+def _draw_row(strips: Array, y: int, lines: Array, out: Image) -> None:
+    """Enlarge the chroma down into the two `lines` and then across, and convert to RGB.
+
+    The filter is a triangle: along each axis, the nearer value has three times the other's weight.
+    """
     height, width, _ = out.shape
-    stride, halved = strips.shape[2], (width + 1) // 2
-    # The filter repeats the chroma's edges. What precedes a row is the spare end of the row above.
-    for strip in range(2):
-        for row in range(_BLUE, 2 * _ROWS):
-            strips[strip, row - 1, -1] = strips[strip, row, 0]
-            strips[strip, row, halved] = strips[strip, row, halved - 1]
+    halved = (width + 1) // 2
     reach = 1 if halved > 2 else 0  # libjpeg does not filter so narrow an image
-    for y in range(first, stop):
-        own = y // 2
-        other = own + (reach if y % 2 else -reach)
-        other = other if 0 <= 2 * other < height else own
-        near = (own // _PAIRS % 2 * 2 * _ROWS + own % _PAIRS) * stride
-        far = (other // _PAIRS % 2 * 2 * _ROWS + other % _PAIRS) * stride
-        for j in range(0, width, _STEP):
-            luma = _luma(strips, (y // _ROWS % 2 * 2 * _ROWS + y % _ROWS) * stride + j) + 128
-            blue = _enlarged(strips, near + _BLUE * stride + j // 2, far - near, reach)
-            red = _enlarged(strips, near + _RED * stride + j // 2, far - near, reach)
-            # Whole numbers are taken out of JFIF's weights, so that the rest fits in 16 bits.
-            r, b = _scaled(red, 26345), _scaled(blue, -14942)
-            (g,) = descaled((products(red, 18734, blue, -22554),), 16)
-            r, g, b = luma + red + r, luma - red + g, luma + blue * 2 + b
-            rgb = converted(r, np.uint8), converted(g, np.uint8), converted(b, np.uint8)
-            store_what_fits(out[y], 3 * j, interleaved(rgb))
+    own = y // 2
+    other = own + (reach if y % 2 else -reach)
+    other = other if 0 <= 2 * other < height else own
+    for plane in range(2):
+        near = strips[own // _PAIRS % 2, _BLUE + plane * _PAIRS + own % _PAIRS]
+        far = strips[other // _PAIRS % 2, _BLUE + plane * _PAIRS + other % _PAIRS]
+        line = lines[plane]
+        for j in range(0, halved, _STEP // 2):
+            store(line, _MARGIN + j, _chroma(near, j) * 3 + _chroma(far, j))
+        line[_MARGIN - 1], line[_MARGIN + halved] = line[_MARGIN], line[_MARGIN + halved - 1]
+    for j in range(0, width, _STEP):
+        luma, at = _luma(strips[y // _ROWS % 2, y % _ROWS], j) + 128, _MARGIN + (j >> 1)
+        blue, red = _widened(lines[0], at, reach), _widened(lines[1], at, reach)
+        # A whole number is taken out of JFIF's weight, so that the rest fits in 16 bits.
+        (g,) = descaled((products(red, 18734, blue, -22554) + _HALF,), 16)
+        r, g, b = luma + _weighted(red, 22970), luma - red + g, luma + _weighted(blue, 29033)
+        rgb = converted(r, np.uint8), converted(g, np.uint8), converted(b, np.uint8)
+        store_what_fits(out[y], 3 * j, interleaved(rgb))
 
 
 @helper
-def _enlarged(strips: Array, at: int, to_far_row: int, reach: int) -> Lanes:
-    """A triangle filter: along each axis, the nearer value has three times the other's weight."""
-    left = _chroma(strips, at - reach) * 3 + _chroma(strips, at - reach + to_far_row)
-    centre = _chroma(strips, at) * 3 + _chroma(strips, at + to_far_row)
-    right = _chroma(strips, at + reach) * 3 + _chroma(strips, at + reach + to_far_row)
-    return interleaved(((centre * 3 + left + 8) >> 4, (centre * 3 + right + 7) >> 4))
+def _widened(line: Array, at: int, reach: int) -> Lanes:
+    centre = _chroma(line, at) * 3
+    left, right = _chroma(line, at - reach), _chroma(line, at + reach)
+    return interleaved(((centre + left + 8) >> 4, (centre + right + 7) >> 4))
 
 
 @helper
-def _scaled(chroma: Lanes, weight: int) -> Lanes:
-    """Multiply by a weight in 65,536ths, and round halves up."""
-    return (converted(converted(chroma * 2, np.int32) * weight >> 16, np.int16) + 1) >> 1
+def _weighted(chroma: Lanes, weight: int) -> Lanes:
+    """Multiply by a weight in 16,384ths, and round. No chroma tells that from libjpeg's 16 bits."""
+    return (scaled(chroma * 64, weight) + 8) >> 4

@@ -10,8 +10,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from pytest_cvgl.corruptions.lanes import LanesType, as_lanes, in_kernels
+from pytest_cvgl.corruptions.lanes import Lanes, LanesType, as_lanes, converted, in_kernels
 from pytest_cvgl.images import Array
+from pytest_cvgl.jit import helper
 
 
 @in_kernels
@@ -87,16 +88,15 @@ def pair_products(_: Any, pairs: Any, a_weight: Any, b_weight: Any) -> Any:
 
 @in_kernels
 def descaled(_: Any, sums: Any, bits: Any) -> Any:
-    """Divide each of a tuple of `products` by `2**bits`, rounding halves up, to fit in 16 bits."""
+    """Divide each of a tuple of `products` by `2**bits`, rounding down, to fit in 16 bits."""
     count = sums.dtype.count
     result = types.UniTuple(LanesType(types.int16, count), sums.count)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         [shift] = as_lanes(context, builder, sums.dtype, [types.int32], values[1:])
-        one, lines = shift.type([1] * count), []
-        half = builder.lshr(builder.shl(one, shift), one)
+        lines = []
         for value in cgutils.unpack_tuple(builder, values[0]):
-            pieces = _pieces(builder, builder.ashr(builder.add(value, half), shift), 8)
+            pieces = _pieces(builder, builder.ashr(value, shift), 8)
             packed = [
                 _packed(context, builder, *two)
                 for two in zip(pieces[::2], pieces[1::2], strict=True)
@@ -105,6 +105,12 @@ def descaled(_: Any, sums: Any, bits: Any) -> Any:
         return context.make_tuple(builder, result, lines)
 
     return result(sums, types.int32), generate
+
+
+@helper
+def scaled(values: Lanes, weight: int) -> Lanes:
+    """Multiply lanes of 16 bits by a weight of 16 bits, in 65,536ths, and round down."""
+    return converted(converted(values, np.int32) * weight >> 16, np.int16)
 
 
 def _dot(context: Any, builder: Any, pairs: Any, weights: Any) -> Any:

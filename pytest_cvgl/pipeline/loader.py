@@ -14,10 +14,11 @@ from pytest_cvgl.model.adapter import Model
 from pytest_cvgl.model.batches import Prepared, as_tensor, each_leaf
 from pytest_cvgl.model.caller import Caller
 from pytest_cvgl.model.meta import Meta
-from pytest_cvgl.pipeline.pixels import Picture, Recipe
+from pytest_cvgl.pipeline.pixels import Picture, Recipe, Source
 from pytest_cvgl.pipeline.requests import Request
+from pytest_cvgl.pipeline.rows import copy_row
 from pytest_cvgl.pipeline.shelves import Shelf
-from pytest_cvgl.pipeline.slots import Layout, Leaf, Mappings, laid_out, leaves, size_of
+from pytest_cvgl.pipeline.slots import Layout, Leaf, Mappings, laid_out, size_of
 from pytest_cvgl.pipeline.trials import trial_pictures
 from pytest_cvgl.shortages import naming_shortages
 
@@ -35,7 +36,7 @@ class Loose(NamedTuple):
     def of(cls, value: Any, meta: Meta) -> "Loose":
         layout = each_leaf(Leaf.of, value)
         memory = np.zeros(size_of(layout, 1), np.uint8)
-        _copy_row(value, laid_out(memory, layout, 1), 0)
+        copy_row(value, laid_out(memory, layout, 1), 0)
         return cls(memory, layout, meta)
 
     def prepared(self) -> Prepared:
@@ -91,9 +92,10 @@ class Loader:
         pieces = [Piece() for _ in request.subsets]
         batches: dict[int, Any] = {}
         with naming_shortages("Loading images", LESS_MEMORY):
+            # Python is several times as slow just after a kernel, which empties the caches.
+            sources = {row: self._source(request, row) for row in rows}
             for row in rows:
-                source = self._recipe.source(request.view, request.images[row])
-                source.expect(subsets[row] for subsets in request.subsets)
+                source = sources.pop(row)
                 shelved = source.decoded = shelf.get(row) if shelf else None
                 for number, piece in enumerate(pieces):
                     if piece.failure:
@@ -114,7 +116,7 @@ class Loader:
                         piece.layouts.append(layout)
                         memory = self._mappings.memory(slots[number], size_of(layout, count))
                         batches[number] = laid_out(memory, layout, count)
-                    _copy_row(value, batches[number], row)
+                    copy_row(value, batches[number], row)
                 if shelf and shelved is None and source.decoded is not None:
                     shelf.put(row, source.decoded)
         return pieces
@@ -138,12 +140,12 @@ class Loader:
             caller.watching = False
         return PreparedTrial(images, caller.has_drawn)
 
+    def _source(self, request: Request, row: int) -> Source:
+        source = self._recipe.source(request.view, request.images[row])
+        source.expect(subsets[row] for subsets in request.subsets)
+        return source
+
     def _prepare(self, view: str, picture: Picture) -> Any:
         value = self._caller.call(f"prepare_{view}", picture.meta.id, picture.meta, picture.pixels)
         with blaming(f"Reading the result of prepare_{view}", ModelError, unless=CvglError):
             return each_leaf(as_tensor, value)
-
-
-def _copy_row(value: Any, batch: Any, row: int) -> None:
-    for tensor, rows in zip(leaves(value), leaves(batch), strict=True):
-        rows[row] = tensor

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from numpy.random import Generator, default_rng
+
 from pytest_cvgl.corruptions import PUBLISHED_JPEG_QUALITY, Corrupter
 from pytest_cvgl.corruptions.jpeg_step import through_jpeg
 from pytest_cvgl.corruptions.own import OwnCorruption
@@ -42,7 +44,7 @@ class Source:
     def __init__(self, recipe: Recipe, view: str, record: Query | Tile) -> None:
         self.recipe, self.view, self.record = recipe, view, record
         self.decoded: Image | None = None  # once it is read; a caller that has it may set it
-        self._expected: tuple[Subset, ...] = ()
+        self._expected: dict[Subset, Generator] = {}
         self._corrupter: Corrupter | None = None
 
     def expect(self, subsets: Iterable[Subset]) -> None:
@@ -50,7 +52,8 @@ class Source:
 
         This changes no pixel, and other subsets may still be asked for.
         """
-        self._expected, self._corrupter = tuple(subsets), None
+        self._expected = {subset: self._generator(subset) for subset in subsets if subset != CLEAN}
+        self._corrupter = None
 
     def picture(self, subset: Subset) -> Picture:
         """Decode, corrupt, and go through JPEG as the published files did."""
@@ -82,19 +85,22 @@ class Source:
     def corrupted(self, subset: Subset) -> Image:
         """The image before its JPEG step."""
         recipe, (name, severity) = self.recipe, subset
-        # A tile may have its query's id, and the same snow on both would help to match them.
-        apart = ["aerial"] if self.view == "aerial" else []
-        seed = int(digest(recipe.seed, self.record.id, subset, *apart), 16)
         corruption, frost = recipe.own.get(name, name), recipe.dataset.frost
         try:
             self._corrupter = self._corrupter or Corrupter(self._clean, self._expected)
-            return self._corrupter.corrupt(corruption, severity, seed=seed, frost=frost)
+            rng = self._expected.pop(subset, None) or self._generator(subset)
+            return self._corrupter.corrupt(corruption, severity, seed=rng, frost=frost)
         except OptionError as error:
             raise DataError(f"Cannot corrupt {self.record.path}. {error}") from None
 
     def content(self) -> str:
         """A hash of the file, or of the pixels if they are cut from a larger map."""
         return digest(self._clean.tobytes() if self._is_cut else self._file)
+
+    def _generator(self, subset: Subset) -> Generator:
+        # A tile may have its query's id, and the same snow on both would help to match them.
+        apart = ["aerial"] if self.view == "aerial" else []
+        return default_rng(int(digest(self.recipe.seed, self.record.id, subset, *apart), 16))
 
     @property
     def _is_cut(self) -> bool:

@@ -22,7 +22,7 @@ def test_dealing_separates_channels_and_interleaving_joins_them():
 
 
 @pytest.mark.parametrize("count", [16, 32, 64])
-def test_descaled_products_are_rounded_and_in_their_first_order(count):
+def test_descaled_products_are_rounded_down_and_in_their_first_order(count):
     read = reader(np.int16, count)
 
     @numba.njit
@@ -31,7 +31,7 @@ def test_descaled_products_are_rounded_and_in_their_first_order(count):
 
     a, b, out = np.random.default_rng(0).integers(-32768, 32768, (3, count), np.int16)
     mix(a, b, out)
-    assert np.array_equal(out, (a.astype(int) * -32768 + b.astype(int) * 5329 + 32768) >> 16)
+    assert np.array_equal(out, (a.astype(int) * -32768 + b.astype(int) * 5329) >> 16)
 
 
 def test_products_of_pairs_keep_their_order():
