@@ -64,5 +64,6 @@ def spread(rows: Floats) -> float:
 def _projected(rows: Floats) -> list[list[float]]:
     """Random projections keep distances in proportion, and are short enough to store."""
     signs = np.random.default_rng(0).integers(2, size=(rows.shape[1], _SKETCH_VALUES), dtype=bool)
-    projected = np.nan_to_num(rows) @ np.where(signs, 1.0, -1.0)
+    # Unlike `@`, this wakes no BLAS threads, which would then spin on the loaders' cores.
+    projected = np.einsum("ij,jk", np.nan_to_num(rows), 2 * signs.view(np.int8) - 1)
     return [[float(f"{value:.7g}") for value in row] for row in projected.tolist()]

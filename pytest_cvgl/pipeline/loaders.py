@@ -23,7 +23,7 @@ Batches: TypeAlias = list[Stacked | CvglError]  # one for each subset of a reque
 
 # Each task costs the scoring process a little time, but long ones leave loaders idle at the end.
 _FEWEST_IN_A_TASK, _MOST_IN_A_TASK = 8, 40
-_IMAGES_AHEAD_FOR_EACH_LOADER = 64
+_IMAGES_AHEAD_FOR_EACH_LOADER, _TASKS_FOR_EACH_LOADER = 64, 2
 _PATIENCE = 10  # seconds, for the first images from a loader
 
 
@@ -77,18 +77,18 @@ class Loaders:
         """
         early, self._early = {begun.request: begun for begun in self._early}, []
 
-        def begin(request: Request) -> _Begun:
-            return early.pop(request) if request in early else self._begin(request)
+        def begin(request: Request, queue: Sequence[_Begun]) -> _Begun:
+            return early.pop(request) if request in early else self._begin(request, queue)
 
         ahead: deque[tuple[Tag, _Begun]] = deque()
         wanted, likely = iter(requests), iter(then if self._processes else ())
         try:
             while True:
-                while self._has_room([*(begun for _, begun in ahead), *self._early]):
+                while self._has_room(queue := [*(begun for _, begun in ahead), *self._early]):
                     if tagged := next(wanted, None):
-                        ahead.append((tagged[0], begin(tagged[1])))
+                        ahead.append((tagged[0], begin(tagged[1], queue)))
                     elif request := next(likely, None):
-                        self._early.append(begin(request))
+                        self._early.append(begin(request, queue))
                     else:
                         break
                 if not ahead:
@@ -125,7 +125,8 @@ class Loaders:
         ahead = sum(own.request.size for own in begun[1:])
         return not begun or ahead < _IMAGES_AHEAD_FOR_EACH_LOADER * self.count
 
-    def _begin(self, request: Request, shared: bool = True) -> _Begun:
+    def _begin(self, request: Request, queue: Sequence[_Begun] = (), shared: bool = True) -> _Begun:
+        """Divide the request into short tasks only while the `queue` before it has too few."""
         hold = self._hold_shelf(request)
         if self._processes is None:
             return _Begun(request, None, [], hold)
@@ -134,7 +135,8 @@ class Loaders:
             self._free(begun.slots)
         slots = self._take_slots(len(request.subsets)) if shared else None
         rows = range(len(request.images))
-        spread = min(self.count, request.size // _FEWEST_IN_A_TASK)
+        lacking = _TASKS_FOR_EACH_LOADER * self.count - sum(len(own.tasks) for own in queue)
+        spread = min(self.count, lacking, request.size // _FEWEST_IN_A_TASK)
         count = min(len(rows), max(spread, -(-request.size // _MOST_IN_A_TASK)))
         parts = (rows[len(rows) * n // count : len(rows) * (n + 1) // count] for n in range(count))
         submit, shelf = self._processes.submit, _shelf_of(hold)
