@@ -29,10 +29,14 @@ _pixels = reader(np.uint8, 3 * _STEP)
 _luma, _chroma = reader(np.int16, _STEP), reader(np.int16, _STEP // 2)
 
 
-def through_jpeg(image: Image, quality: int) -> Image:
-    """Return what a baseline JPEG with 4:2:0 chroma keeps of an image, at a quality of 1 to 100."""
+def through_jpeg(image: Image, quality: int, out: Image | None = None) -> Image:
+    """Return what a baseline JPEG with 4:2:0 chroma keeps of an image, at a quality of 1 to 100.
+
+    `out` may be the image itself, which spares the cache: a row is written only after it is read.
+    """
     width = image.shape[1]
-    image, out = np.require(image, requirements=["C", "W"]), np.empty(image.shape, np.uint8)
+    image = np.require(image, requirements=["C", "W"])
+    out = np.empty_like(image) if out is None else out
     # The last columns are padded to a whole step by themselves, which spares a copy of the image.
     rest = image[:, min(width - width % _STEP, width - 1) :]
     edge = cv2.copyMakeBorder(rest, 0, 0, 0, -width % _STEP, cv2.BORDER_REPLICATE)

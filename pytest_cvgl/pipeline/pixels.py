@@ -63,7 +63,8 @@ class Source:
         elif published:
             pixels = published.read(record, subset, self._clean)
         else:
-            pixels = through_jpeg(self.corrupted(subset), PUBLISHED_JPEG_QUALITY)
+            pixels = self.corrupted(subset)
+            through_jpeg(pixels, PUBLISHED_JPEG_QUALITY, out=pixels)
         # The id differs wherever the pixels do, so that no cache can confuse two images.
         origin: list[object] = [] if subset == CLEAN else [subset, self.recipe.seed]
         origin += self.recipe.dataset.protocol.items()
