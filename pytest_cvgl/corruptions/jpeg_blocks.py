@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from pytest_cvgl.corruptions.lanes import Lanes, reader, store, where
+from pytest_cvgl.corruptions.lanes import Lanes, are_zero, reader, store, where
 from pytest_cvgl.corruptions.shuffles import descaled, products, scaled, transposed
 from pytest_cvgl.images import Array
 from pytest_cvgl.jit import helper
@@ -79,7 +79,9 @@ def code_blocks(plane: Array, top: int, width: int, quantizer: Array) -> None:
                 kept = (scaled(size, factor) >> shift) * step
                 store(plane, at, where(value < 0, kept * -1, kept))
     for at in columns:
-        _store(plane, at, stride, _inverse(_load(plane, at, stride), _FIRST_BITS))
+        frequencies = _load(plane, at, stride)
+        if not are_zero(frequencies):  # Most fine detail is quantized away.
+            _store(plane, at, stride, _inverse(frequencies, _FIRST_BITS))
     for y in range(8):
         for corner in corners:
             at = corner + y * stride

@@ -18,6 +18,7 @@ See https://numba.readthedocs.io/en/stable/extending/low-level.html.
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -158,6 +159,18 @@ def where(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     kinds = (if_true, if_false, LanesType(types.int16, condition.count))
     lanes = next(kind for kind in kinds if isinstance(kind, LanesType))
     return lanes(condition, if_true, if_false), generate
+
+
+@in_kernels
+def are_zero(_: Any, hands: Any) -> Any:
+    """Whether every value in a tuple of integer lanes is zero."""
+    bits = ir.IntType(hands.dtype.count * hands.dtype.dtype.bitwidth)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        joined = reduce(builder.or_, cgutils.unpack_tuple(builder, values[0]))
+        return builder.icmp_unsigned("==", builder.bitcast(joined, bits), bits(0))
+
+    return types.boolean(hands), generate
 
 
 @in_kernels
