@@ -30,7 +30,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 64  # As `float32`, these fill half of AVX2's registers.
 Lanes: TypeAlias = Any  # for annotations, since their operators exist only in kernels
 
-_INDEX = ir.IntType(32)
+_INDEX, _WORD = ir.IntType(32), ir.IntType(64)
 
 
 class LanesType(types.Type):
@@ -175,15 +175,19 @@ def are_zero(_: Any, hands: Any) -> Any:
 
 @in_kernels
 def looked_up(_: Any, table: Any, indices: Any) -> Any:
-    """Return `table.flat[index]` for each lane of unsigned indices."""
+    """Return `table.flat[index]` for each lane of `uint16` indices."""
     lanes = LanesType(table.dtype, indices.count)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         entries = context.make_array(table)(context, builder, values[0]).data
         found = context.get_value_type(lanes)(None)
-        for lane in map(_INDEX, range(lanes.count)):
-            index = builder.zext(builder.extract_element(values[1], lane), cgutils.intp_t)
-            found = builder.insert_element(found, builder.load(builder.gep(entries, [index])), lane)
+        # Leaving a vector register is slow, so the indices do it four at a time.
+        fours = builder.bitcast(values[1], ir.VectorType(_WORD, lanes.count // 4))
+        for lane in range(lanes.count):
+            four = builder.extract_element(fours, _INDEX(lane // 4))
+            index = builder.and_(builder.lshr(four, _WORD(lane % 4 * 16)), _WORD(0xFFFF))
+            entry = builder.load(builder.gep(entries, [index]))
+            found = builder.insert_element(found, entry, _INDEX(lane))
         return found
 
     return lanes(table, indices), generate

@@ -49,7 +49,10 @@ def _add_noise(
 ) -> None:
     for first in range(0, image.size, _FEW):
         at = min(first, image.size - _FEW)  # The last lanes move back, so that they fit.
-        values, draws = _values(image, at), looked_up(normal, _shorts(levels, at))
+        values, level = _values(image, at), _shorts(levels, at)
+        # The quantiles are symmetric, and half of their table suits the cache better.
+        lower = looked_up(normal, min(level, level * -1 - 1))
+        draws = where(converted(level, np.uint32) < LEVELS // 2, lower, lower * -1)
         store(out, at, values + (values * relative + fixed) * draws + GUARD)
 
 

@@ -103,7 +103,7 @@ def test_each_source_is_decoded_once_and_a_repeat_writes_only_what_is_missing(ex
         return decode_image(data, path, decoding)
 
     decoded = []
-    monkeypatch.setattr("pytest_cvgl.images.reading.decode_image", counted)
+    monkeypatch.setattr("pytest_cvgl.datasets.records.decode_image", counted)
     export("--subsets=noise")
     assert len(decoded) == len(set(decoded)) == 24
     whole, (lost, emptied, *kept) = contents("out"), Path("out").rglob("severity-*/**/*.jpg")

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from pytest_cvgl import strategies
 from pytest_cvgl.corruptions import jpeg_step
+from pytest_cvgl.corruptions.jpeg_blocks import quantizers
 from pytest_cvgl.corruptions.jpeg_step import through_jpeg
 from pytest_cvgl.images import read_image
 from support.pictures import scene
@@ -25,9 +26,10 @@ def through_opencv(image, quality):
 
 
 def assert_as_opencv(image, quality):
-    np.testing.assert_array_equal(
-        through_jpeg(image, quality), through_opencv(image, quality), f"quality {quality}"
-    )
+    expected, in_place = through_opencv(image, quality), image.copy()
+    np.testing.assert_array_equal(through_jpeg(image, quality), expected, f"quality {quality}")
+    through_jpeg(in_place, quality, out=in_place)
+    np.testing.assert_array_equal(in_place, expected, f"quality {quality}, in place")
 
 
 def noise(height, width, seed=0):
@@ -71,6 +73,24 @@ def test_every_size_up_to_two_strips():
 def test_every_quality(image):
     for quality in QUALITIES:
         assert_as_opencv(image, quality)
+
+
+def test_every_colour_converts_as_in_libjpeg():
+    """The conversion depends on how red and blue differ from green. Each pair fills a block."""
+    differences = np.mgrid[-255:256, -255:256].reshape(2, -1)
+    green = np.maximum(0, -differences.min(axis=0))
+    colours = np.column_stack([green + differences[0], green, green + differences[1]])
+    colours = colours[colours.max(axis=1) <= 255].astype(np.uint8)
+    for row in np.array_split(colours, 64):
+        image = row[None].repeat(16, axis=0).repeat(16, axis=1)
+        assert np.array_equal(through_jpeg(image, 100), through_opencv(image, 100))
+
+
+def test_each_quantizer_divides_exactly():
+    sizes = np.arange(2**14)
+    tables = np.array([quantizers(quality) for quality in QUALITIES], int).reshape(-1, 3)
+    for step, factor, shift in np.unique(tables, axis=0):
+        assert np.array_equal(sizes * factor >> (16 + shift), sizes // (8 * step))
 
 
 def test_real_photographs(reference_dir):

@@ -4,7 +4,15 @@ import numba
 import numpy as np
 import pytest
 
-from pytest_cvgl.corruptions.lanes import LANES, floats, store, store_what_fits
+from pytest_cvgl.corruptions.lanes import (
+    LANES,
+    are_zero,
+    floats,
+    looked_up,
+    reader,
+    store,
+    store_what_fits,
+)
 
 
 @numba.njit(boundscheck=True)
@@ -37,3 +45,19 @@ def test_checking_bounds_catches_a_whole_store_outside_the_array(at):
     copy = numba.njit(lambda a, b, at: store(b, at, floats(a, 0)), boundscheck=True)
     with pytest.raises(IndexError):
         copy(np.ones(LANES, np.float32), np.empty(LANES, np.uint8), at)
+
+
+def test_each_lane_looks_up_its_own_entry():
+    read = reader(np.uint16, 32)
+    look_up = numba.njit(lambda table, at, out: store(out, 0, looked_up(table, read(at, 0))))
+    table = np.random.default_rng(0).random(2**16, np.float32)
+    indices = np.linspace(2**16 - 1, 0, 32).astype(np.uint16)
+    look_up(table, indices, out := np.empty(32, np.float32))
+    assert np.array_equal(out, table[indices])
+
+
+def test_any_one_value_keeps_lanes_from_being_zero():
+    read = reader(np.int16, 16)
+    check = numba.njit(lambda values: are_zero((read(values, 0), read(values, 16))))
+    assert check(np.zeros(32, np.int16))
+    assert not any(map(check, np.eye(32, dtype=np.int16)))

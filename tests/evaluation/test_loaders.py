@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,7 +19,9 @@ from pytest_cvgl import evaluate, load_results
 from pytest_cvgl.cli import main
 from pytest_cvgl.errors import ModelError
 from pytest_cvgl.pipeline.loader import Loader
+from pytest_cvgl.pipeline.loaders import Loaders
 from pytest_cvgl.pipeline.pixels import Recipe
+from pytest_cvgl.pipeline.processes import LoaderProcesses
 from pytest_cvgl.pipeline.requests import Request
 from pytest_cvgl.subsets import CLEAN
 from support import loading
@@ -152,6 +155,20 @@ def test_a_tile_is_read_once_for_its_pixels_and_its_hash(tiny, monkeypatch):
     (piece,) = Loader(Recipe(tiny), Thumbnails()).load(request, range(2), None, None)
     assert opened == [tile.path for tile in tiny.gallery[:2]]
     assert len(set(piece.contents)) == 2
+
+
+def test_tasks_are_short_until_every_loader_has_work(tiny, monkeypatch):
+    sizes, submit = [], LoaderProcesses.submit
+
+    def noted(processes, method, request, rows, *others):
+        sizes.append(len(rows))
+        return submit(processes, method, request, rows, *others)
+
+    monkeypatch.setattr(LoaderProcesses, "submit", noted)
+    request = Request("ground", tuple(range(24)), ((CLEAN,) * 24,))
+    with closing(Loaders(Recipe(tiny), Thumbnails(), 3)) as loaders:
+        assert len(list(loaders.load(enumerate([request] * 4)))) == 4
+    assert sizes == [8] * 6 + [24] * 2
 
 
 def test_a_batch_that_the_model_keeps_is_never_overwritten(tiny):

@@ -10,8 +10,9 @@ import pytest
 import torch
 
 from pytest_cvgl import ResourceError, evaluate, open_dataset
+from pytest_cvgl.datasets import records
 from pytest_cvgl.evaluation import blocks, evaluation, gallery
-from pytest_cvgl.images import decode_image, reading
+from pytest_cvgl.images import decode_image
 from pytest_cvgl.pipeline import pixels, shelves
 from pytest_cvgl.tasks import gallery as ranking
 from support import adapters
@@ -39,7 +40,7 @@ def disk_full(*_, **__):
             "Loading images ran out of m*",
         ),
         (
-            reading,
+            records,
             "decode_image",
             disk_full,
             "*ran out of disk space while writing /cache/map.npy*",
@@ -125,7 +126,7 @@ def test_corruptions_share_a_decoding_as_far_as_memory_allows(
         return decode_image(data, path, decoding)
 
     dataset = open_dataset("demo", size=16)
-    monkeypatch.setattr(reading, "decode_image", counted)
+    monkeypatch.setattr(records, "decode_image", counted)
     monkeypatch.setattr(blocks, "_DESCRIPTOR_BYTES_IN_A_UNIT", room)
     options = {"queries": 2, "batch_size": 8, "loaders": loaders}
     first = evaluate(Pixels(), dataset, "clean", **options).truth.ids[0]
