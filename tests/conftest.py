@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import pytest_cvgl
+from pytest_cvgl.evaluation.devices import core_share
 from support import warm_workers
 from support.layouts import write_cvusa
 
@@ -47,6 +48,9 @@ def private_environment(tmp_path_factory):
         patch.setenv("CVGL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("CVGL_DATA", raising=False)
         patch.setenv("PYTEST_ADDOPTS", "-p no:anyio -p no:huggingface_hub")  # for a quicker start
+        # joblib reads this. Otherwise each worker's runs would start a loader for every core.
+        workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+        patch.setenv("LOKY_MAX_CPU_COUNT", str(core_share(workers)))
         yield
 
 

@@ -25,6 +25,13 @@ def without_gradients():
         yield
 
 
+@pytest.fixture(autouse=True)
+def without_initial_weights(monkeypatch):
+    """Drawing them takes a sixth of these tests' time, and a checkpoint must replace them all."""
+    for name in ("uniform_", "normal_", "erfinv_"):
+        monkeypatch.setattr(torch.Tensor, name, lambda tensor, *_, **__: tensor.zero_())
+
+
 @pytest.fixture
 def saved(tmp_path):
     """They are hundreds of megabytes each, so they go when the test ends."""

@@ -79,11 +79,11 @@ def write_marked_manifest(root, count=24):
 
 def with_blank_images(dataset, folder, tile_side):
     """For real index files, whose images cannot be had, and a model that would not look."""
-    save(folder / "any.png", scene(32, 32))
+    save(folder / "any.jpg", scene(32, 32))
     blank = np.zeros((tile_side, tile_side, 3), np.uint8)
     return replace(
         dataset,
-        queries=[query._replace(path=folder / "any.png") for query in dataset.queries],
+        queries=[query._replace(path=folder / "any.jpg") for query in dataset.queries],
         gallery=[tile._replace(cut=lambda: blank) for tile in dataset.gallery],
     )
 
