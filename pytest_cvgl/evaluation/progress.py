@@ -76,6 +76,7 @@ class Pace:
     images: int = 0
     seconds: float = 0
     waited: float = 0  # of those seconds, for batches to be loaded
+    elapsed: float = 0  # those seconds, and the time that it waited for other workers' units
 
 
 def forecast(paces: Collection[Pace], images_left: int, elapsed: float, workers: int) -> str:
@@ -88,7 +89,8 @@ def bottleneck(paces: Collection[Pace]) -> str:
     busy = [pace for pace in paces if pace.images]
     if not busy:
         return ""
-    rate = sum(pace.images / pace.seconds for pace in busy)
+    # Workers may take turns, so their own rates do not add up.
+    rate = sum(pace.images for pace in busy) / max(pace.elapsed for pace in paces)
     waited = sum(pace.waited for pace in busy) / sum(pace.seconds for pace in busy)
     cause = "Loading" if waited > _STARVED else "The model"
     return (

@@ -98,7 +98,9 @@ class Scorer:
             self.errors[subset] = error
             return None
         if subset != CLEAN:
-            self.pace.seconds += time.perf_counter() - start
+            seconds = time.perf_counter() - start
+            self.pace.seconds += seconds
+            self.pace.elapsed += seconds
             self.pace.waited += self._loaders.waited - waited
         # Only now, since another worker may still have been reading the one before.
         self.discard_spent_galleries()
@@ -119,6 +121,7 @@ class Scorer:
             for block in self._plan.blocks
             if block.start in positions and (subset, block.start) in self.saved
         ]
+        start = time.perf_counter()
         for unit, part in self.store.share(
             files,
             lambda claimed: self._compute(claimed, self._likely_requests(then), meter),
@@ -127,6 +130,7 @@ class Scorer:
         ):
             meter.finish(unit, unit.size)
             parts.append(part)
+        self.pace.elapsed += time.perf_counter() - start
         if self._plan.has_a_gallery_for_each_subset:
             total = len(self._plan.queries)
             self._spent |= {s for s in wanted if wanted[s].stop == total and s != CLEAN}

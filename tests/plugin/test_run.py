@@ -29,6 +29,13 @@ def test_a_run_has_81_tests_and_closes_with_the_table(cvgl, report):
     )
 
 
+def test_workers_that_take_turns_are_no_faster_than_one():
+    turn = progress.Pace(images=1000, seconds=10, waited=8, elapsed=20)
+    assert "scored 100 images/s, and waited for loading 80%" in progress.bottleneck([turn, turn])
+    whole = progress.Pace(images=1000, seconds=10, waited=8, elapsed=10)
+    assert "scored 200 images/s" in progress.bottleneck([whole, whole, progress.Pace()])
+
+
 def test_serial_xdist_and_the_api_agree_and_compute_everything_once(cvgl, report, pytester, tiny):
     pytester.makepyfile(
         """
