@@ -22,11 +22,12 @@ from pytest_cvgl.tasks.gallery import Gallery
 from pytest_cvgl.tasks.task import Answers, Question
 
 _MOST_CORRUPTIONS = 8
+_BLOCKS_FOR_EACH_FURTHER_WORKER = 3
 _DESCRIPTOR_BYTES_IN_A_UNIT = 2**29  # they wait on the device until their block is ranked
 _FEWEST_PIXELS = 100_000  # a smaller image is decoded in no time
 
 
-def sweeps_of(plan: Plan, sample: Meta, descriptor_bytes: int) -> dict[Subset, int]:
+def sweeps_of(plan: Plan, sample: Meta, descriptor_bytes: int, workers: int) -> dict[Subset, int]:
     """Number the *sweeps*: subsets that are scored together, from one decoding of each image.
 
     Clean has a sweep of its own, since it comes before any other. So has the first corruption,
@@ -38,7 +39,10 @@ def sweeps_of(plan: Plan, sample: Meta, descriptor_bytes: int) -> dict[Subset, i
     room = _DESCRIPTOR_BYTES_IN_A_UNIT // max(descriptors * descriptor_bytes, 1)
     is_large = sample.width * sample.height >= _FEWEST_PIXELS
     # Corrupted tiles' features wait on the device for their queries, a batch for each subset.
-    together = max(1, min(room, _MOST_CORRUPTIONS)) if is_large and not plan.corrupts_tiles else 1
+    can_share = is_large and not plan.corrupts_tiles
+    # Workers divide a sweep by blocks. With too few of those, they must divide the corruptions.
+    has_work_for_all = len(plan.blocks) > _BLOCKS_FOR_EACH_FURTHER_WORKER * (workers - 1)
+    together = max(1, min(room, _MOST_CORRUPTIONS)) if can_share and has_work_for_all else 1
     names = dict.fromkeys(subset.corruption for subset in plan.subsets)
     sweeps = {
         name: place if place < 2 else 2 + (place - 2) // together

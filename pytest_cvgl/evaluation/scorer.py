@@ -42,7 +42,7 @@ class Scorer:
     ) -> None:
         self._plan, self._model, self._progress = plan, model, progress
         self._loaders, sample = started.loaders, started.trial.images["clean"][0].meta
-        self._sweeps = sweeps_of(plan, sample, model.descriptor_bytes)
+        self._sweeps = sweeps_of(plan, sample, model.descriptor_bytes, store.team.size)
         self.store, self.pace = store, Pace()
         self.errors: dict[Subset, CvglError] = {}  # those met in this process, with their causes
         self.gallery: Gallery | None = None

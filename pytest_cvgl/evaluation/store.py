@@ -60,7 +60,7 @@ class Store:
 
     def __init__(self, team: Team, fingerprint: Fingerprint, job: str, resume: bool) -> None:
         """`job` tells which earlier run to compare with, if none has this fingerprint."""
-        self._team, self._root = team, Path(team.root)
+        self.team, self._root = team, Path(team.root)
         self.own = Attempt(self._root / f"{fingerprint.key}-{team.run}")
         self.earlier = self._matching(fingerprint) if resume else []
         self.changes = self._changes(fingerprint, job) if resume and not self.earlier else []
@@ -92,7 +92,7 @@ class Store:
         `compute` takes units as it has room for them. The system frees a killed worker's claims,
         and its units then fall to the others.
         """
-        pending, is_patient = dict(files), self._team.shares_work
+        pending, is_patient = dict(files), self.team.shares_work
         try:
             while pending:
                 mine = (u for u in list(pending) if not is_patient or self._is_mine(files[u]))
@@ -114,11 +114,11 @@ class Store:
 
     def is_finished(self, file: Path) -> bool:
         """Can this unit be read, with no need to compute it?"""
-        return self._team.shares_work and file.exists()
+        return self.team.shares_work and file.exists()
 
     def is_taken(self, file: Path) -> bool:
         """Has another worker finished this unit, or begun it?"""
-        return self._team.shares_work and (file.exists() or _lock_of(file).exists())
+        return self.team.shares_work and (file.exists() or _lock_of(file).exists())
 
     def discard_gallery(self, subset: object) -> None:
         with self._writing():
@@ -147,7 +147,7 @@ class Store:
     def _changes(self, fingerprint: Fingerprint, job: str) -> list[str]:
         for attempt in attempts(self._root):
             is_same_job = (attempt.read("about") or {}).get("job") == job
-            if attempt.run != self._team.run and is_same_job and (old := _fingerprint_of(attempt)):
+            if attempt.run != self.team.run and is_same_job and (old := _fingerprint_of(attempt)):
                 return fingerprint.changes_since(old)
         return []
 

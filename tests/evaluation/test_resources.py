@@ -3,6 +3,7 @@
 import errno
 import io
 import weakref
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,11 @@ import torch
 from pytest_cvgl import ResourceError, evaluate, open_dataset
 from pytest_cvgl.datasets import records
 from pytest_cvgl.evaluation import blocks, evaluation, gallery
+from pytest_cvgl.evaluation.plan import Plan
 from pytest_cvgl.images import decode_image
+from pytest_cvgl.model.meta import Meta
 from pytest_cvgl.pipeline import pixels, shelves
+from pytest_cvgl.subsets import BENCHMARK, CLEAN
 from pytest_cvgl.tasks import gallery as ranking
 from support import adapters
 from support.adapters import BothRoles, Pixels
@@ -133,6 +137,15 @@ def test_corruptions_share_a_decoding_as_far_as_memory_allows(
     before = len((log := tmp_path / f"{first}.jpg").read_text())
     evaluate(Pixels(), dataset, "severity-1,severity-2", **options)
     assert len(log.read_text()) == 2 * before + sweeps
+
+
+@pytest.mark.parametrize(
+    ("queries", "workers", "sweeps"), [(24, 1, 4), (24, 2, 17), (256, 2, 4), (256, 8, 17)]
+)
+def test_workers_with_few_blocks_divide_the_corruptions(tiny, queries, workers, sweeps):
+    many = [tiny.queries[0]._replace(id=str(number)) for number in range(queries)]
+    plan = Plan(replace(tiny, queries=many), (CLEAN, *BENCHMARK))
+    assert len(set(blocks.sweeps_of(plan, Meta("", 1232, 224), 4096, workers).values())) == sweeps
 
 
 @pytest.mark.parametrize("shelf", ["sound", "too small", "cannot be made", "cannot be opened"])
