@@ -28,7 +28,8 @@ _loaded: set[Subset] = set()
 def load_kernels(subsets: Iterable[Subset], cores: int, frost: Textures | None = None) -> None:
     """Make a tiny image in each of these subsets that is built in."""
     wanted = {subset for subset in subsets if subset.corruption in CORRUPTIONS}
-    ordered = sorted(wanted - _loaded)
+    # JPEG takes longest to compile, so it must not lie where the two processes meet.
+    ordered = sorted(wanted - _loaded, key=lambda own: (own.corruption == "jpeg_compression", own))
     kept = [subset for subset in ordered if subset.corruption in NEVER_SHARED]
     shared = [subset for subset in ordered if subset.corruption not in NEVER_SHARED]
     with ExitStack() as stack:

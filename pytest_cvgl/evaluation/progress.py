@@ -76,11 +76,15 @@ class Pace:
     images: int = 0
     seconds: float = 0
     waited: float = 0  # of those seconds, for batches to be loaded
-    elapsed: float = 0  # those seconds, and the time that it waited for other workers' units
+    idle: float = 0  # of those seconds, for other workers' units
+
+    @property
+    def working(self) -> float:
+        return self.seconds - self.idle
 
 
 def forecast(paces: Collection[Pace], images_left: int, elapsed: float, workers: int) -> str:
-    seconds_each = sum(pace.seconds for pace in paces) / sum(pace.images for pace in paces)
+    seconds_each = sum(pace.working for pace in paces) / sum(pace.images for pace in paces)
     whole = timedelta(seconds=round(elapsed + images_left * seconds_each / workers))
     return f"expected time about {whole}"
 
@@ -90,8 +94,8 @@ def bottleneck(paces: Collection[Pace]) -> str:
     if not busy:
         return ""
     # Workers may take turns, so their own rates do not add up.
-    rate = sum(pace.images for pace in busy) / max(pace.elapsed for pace in paces)
-    waited = sum(pace.waited for pace in busy) / sum(pace.seconds for pace in busy)
+    rate = sum(pace.images for pace in busy) / max(pace.seconds for pace in paces)
+    waited = sum(pace.waited for pace in busy) / sum(pace.working for pace in busy)
     cause = "Loading" if waited > _STARVED else "The model"
     return (
         f"{cause} was the bottleneck: the run scored {rate:,.0f} images/s, and waited for "

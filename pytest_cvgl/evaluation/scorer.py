@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -88,20 +89,16 @@ class Scorer:
         if "retrieval" not in self._plan.roles or subset == self._gallery_subset or is_done:
             return None
         self.gallery, self._gallery_subset = None, subset  # so that two are never in memory
-        start, waited = time.perf_counter(), self._loaders.waited
         parts = self._plan, self._model, self._loaders, self.store, self._progress
         try:
-            self.gallery = GalleryEncoder(*parts, subset).encoded(self._likely_requests(wanted))
+            # The clean gallery is encoded only once, so it says nothing about the run's pace.
+            with nullcontext() if subset == CLEAN else self._paced():
+                self.gallery = GalleryEncoder(*parts, subset).encoded(self._likely_requests(wanted))
         except CvglError as error:
             if subset == CLEAN or isinstance(error, ResourceError):
                 raise
             self.errors[subset] = error
             return None
-        if subset != CLEAN:
-            seconds = time.perf_counter() - start
-            self.pace.seconds += seconds
-            self.pace.elapsed += seconds
-            self.pace.waited += self._loaders.waited - waited
         # Only now, since another worker may still have been reading the one before.
         self.discard_spent_galleries()
         return cast(Provenance, self.gallery.facts)
@@ -121,20 +118,30 @@ class Scorer:
             for block in self._plan.blocks
             if block.start in positions and (subset, block.start) in self.saved
         ]
-        start = time.perf_counter()
-        for unit, part in self.store.share(
-            files,
-            lambda claimed: self._compute(claimed, self._likely_requests(then), meter),
-            lambda part: json.dumps(part.to_json()).encode(),
-            lambda data: Part.from_json(json.loads(data)),
-        ):
-            meter.finish(unit, unit.size)
-            parts.append(part)
-        self.pace.elapsed += time.perf_counter() - start
+        with self._paced():
+            for unit, part in self.store.share(
+                files,
+                lambda claimed: self._compute(claimed, self._likely_requests(then), meter),
+                lambda part: json.dumps(part.to_json()).encode(),
+                lambda data: Part.from_json(json.loads(data)),
+            ):
+                meter.finish(unit, unit.size)
+                parts.append(part)
         if self._plan.has_a_gallery_for_each_subset:
             total = len(self._plan.queries)
             self._spent |= {s for s in wanted if wanted[s].stop == total and s != CLEAN}
         return sorted(parts, key=lambda part: part.start)
+
+    @contextmanager
+    def _paced(self) -> Iterator[None]:
+        """Count the time even if the work is cut short, since its finished images count."""
+        start, waited, idle = time.perf_counter(), self._loaders.waited, self.store.idle
+        try:
+            yield
+        finally:
+            self.pace.seconds += time.perf_counter() - start
+            self.pace.waited += self._loaders.waited - waited
+            self.pace.idle += self.store.idle - idle
 
     def _units(self, wanted: Stretches) -> Iterator[Unit]:
         for _, group in groupby(in_order(wanted), key=self.sweep_of):
@@ -178,7 +185,6 @@ class Scorer:
             self.pace.images += scorer.unit.size
             return scorer.unit, part
 
-        start, waited = time.perf_counter(), self._loaders.waited
         backlog = Backlog[tuple[Unit, Part]](self._model.reading_stream)
         for unit, steps in groupby(self._loaders.load(requests(), then), lambda pair: pair[0][0]):
             scorer = BlockScorer(self._plan, self._model, self.gallery, unit, self._retrieved)
@@ -195,8 +201,6 @@ class Scorer:
             scorer = BlockScorer(self._plan, self._model, self.gallery, unit, self._retrieved)
             scorer.take_answers(self._clean_answers[unit.block])
             yield finished(scorer)
-        self.pace.seconds += time.perf_counter() - start
-        self.pace.waited += self._loaders.waited - waited
         for unit in abandoned:
             yield unit, Part(failures={s: str(self.errors[s]) for s in unit.subsets})
 

@@ -65,6 +65,7 @@ class Store:
         self.earlier = self._matching(fingerprint) if resume else []
         self.changes = self._changes(fingerprint, job) if resume and not self.earlier else []
         self.problem: str | None = None
+        self.idle = 0.0  # seconds spent waiting for other workers' units
         self._claims: dict[Path, BaseFileLock] = {}
         with self._writing():
             self.own.folder.mkdir(parents=True, exist_ok=True)
@@ -101,7 +102,10 @@ class Store:
                         self._save(pending.pop(unit), write(value))
                         yield unit, value
                 for unit, file in list(pending.items()):
-                    if not (is_patient := self._claim(file, _PATIENCE)):
+                    start = time.perf_counter()
+                    is_patient = self._claim(file, _PATIENCE)
+                    self.idle += time.perf_counter() - start
+                    if not is_patient:
                         break
                     self._release(file)
                     if not file.exists():

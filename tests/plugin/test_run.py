@@ -6,8 +6,9 @@ import pytest
 
 import pytest_cvgl
 from pytest_cvgl.evaluation import progress
+from pytest_cvgl.evaluation.blocks import BlockScorer
 from support.adapters import Pixels, images_encoded
-from support.layouts import save, write_marked_manifest
+from support.layouts import save, write_cvusa, write_marked_manifest
 from support.pictures import scene
 
 
@@ -30,10 +31,24 @@ def test_a_run_has_81_tests_and_closes_with_the_table(cvgl, report):
 
 
 def test_workers_that_take_turns_are_no_faster_than_one():
-    turn = progress.Pace(images=1000, seconds=10, waited=8, elapsed=20)
+    turn = progress.Pace(images=1000, seconds=20, waited=8, idle=10)
     assert "scored 100 images/s, and waited for loading 80%" in progress.bottleneck([turn, turn])
-    whole = progress.Pace(images=1000, seconds=10, waited=8, elapsed=10)
+    whole = progress.Pace(images=1000, seconds=10, waited=8)
     assert "scored 200 images/s" in progress.bottleneck([whole, whole, progress.Pace()])
+
+
+def test_a_run_that_is_cut_short_in_its_first_subset_still_closes(cvgl, monkeypatch, tmp_path):
+    blocks, part = itertools.count(), BlockScorer.part
+
+    def only_the_first(scorer):
+        if next(blocks):
+            raise MemoryError
+        return part(scorer)
+
+    monkeypatch.setattr(BlockScorer, "part", only_the_first)
+    result = cvgl("--cvgl-subsets=clean", data=f"cvusa={write_cvusa(tmp_path, 65)}")
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    result.stdout.fnmatch_lines(["*ran out of memory*", "* was the bottleneck: the run scored *"])
 
 
 def test_serial_xdist_and_the_api_agree_and_compute_everything_once(cvgl, report, pytester, tiny):
