@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 from numpy.random import Generator, default_rng
@@ -46,6 +45,7 @@ class Source:
         self.decoded: Image | None = None  # once it is read; a caller that has it may set it
         self._expected: dict[Subset, Generator] = {}
         self._corrupter: Corrupter | None = None
+        self._bytes: bytes | None = None
 
     def expect(self, subsets: Iterable[Subset]) -> None:
         """Name the subsets that will be asked for, so that severities can share work.
@@ -107,9 +107,12 @@ class Source:
     def _is_cut(self) -> bool:
         return isinstance(self.record, Tile) and self.record.cut is not None
 
-    @cached_property
+    @property
     def _file(self) -> bytes:
-        return read_bytes(self.record.path)
+        """In Python 3.11, a `cached_property` would let only one thread read a file at a time."""
+        if self._bytes is None:
+            self._bytes = read_bytes(self.record.path)
+        return self._bytes
 
     @property
     def _clean(self) -> Image:

@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -155,6 +156,19 @@ def test_a_tile_is_read_once_for_its_pixels_and_its_hash(tiny, monkeypatch):
     (piece,) = Loader(Recipe(tiny), Thumbnails()).load(request, range(2), None, None)
     assert opened == [tile.path for tile in tiny.gallery[:2]]
     assert len(set(piece.contents)) == 2
+
+
+def test_threads_read_their_files_at_the_same_time(tiny, monkeypatch):
+    both_are_reading = threading.Barrier(2, timeout=10)
+
+    def read(path):
+        both_are_reading.wait()
+        return path.read_bytes()
+
+    monkeypatch.setattr("pytest_cvgl.pipeline.pixels.read_bytes", read)
+    with ThreadPoolExecutor(2) as pool:
+        contents = pool.map(lambda index: Recipe(tiny).source("aerial", index).content(), (0, 1))
+        assert len(set(contents)) == 2
 
 
 def test_tasks_are_short_until_every_loader_has_work(tiny, monkeypatch):
