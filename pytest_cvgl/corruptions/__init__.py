@@ -62,7 +62,7 @@ def corrupt(
 
 
 class Corrupter:
-    """Corrupts one image several times, and gives the pixels that it would get one at a time.
+    """Corrupts one image several times. Sharing work between severities changes no pixel.
 
     Say that it expects zoom blur at all five severities. The first call for one of them then makes
     all five in one pass, and each of the others is kept until it is asked for.

@@ -54,10 +54,11 @@ def quantizers(quality: int) -> Array:
 
 @helper
 def code_blocks(plane: Array, top: int, width: int, quantizer: Array) -> None:
-    """Transform each block, quantize it and transform it back. Rows must hold whole spans.
+    """Transform the blocks in the eight rows from `top`, quantize them and transform them back.
 
-    Transposing a row of a span gives eight sets of lanes, one for each column of the blocks. Every
-    step after that treats all lanes alike, until the last transposes them back.
+    A *span* is 16 blocks side by side, and the plane's rows must hold whole spans. Transposing a
+    row of a span gives eight sets of lanes, one for each column of the blocks. Every step after
+    that treats all lanes alike, until the last transposes them back.
     """
     stride = plane.shape[1]
     corners = range(top * stride, top * stride + width, SPAN)

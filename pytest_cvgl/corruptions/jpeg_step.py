@@ -19,10 +19,10 @@ from pytest_cvgl.jit import helper, kernel
 
 _ROWS, _PAIRS = 32, 16  # in a strip of the image
 _BLUE, _RED = _ROWS, _ROWS + _PAIRS  # the stored rows at which the chroma starts
-_STORED = _RED + _PAIRS
-_MARGIN = 16  # before a line of chroma, whose ends the filter repeats
+_STORED = _RED + _PAIRS  # the number of stored rows in a strip
+_MARGIN = 16  # spare values before a line of chroma, since the filter reads past its ends
 _STEP = 32  # pixels that are converted at a time
-_HALF = 2**15  # of a level, where the weights have 16 bits
+_HALF = 2**15  # half a level in 65,536ths, which is added to round to the nearest
 # In the mean of four chroma values, halves round down and up in turn.
 _BIASES = np.resize(np.array([1, 2], np.int16), _STEP // 2)
 _pixels = reader(np.uint8, 3 * _STEP)
@@ -57,7 +57,7 @@ def _code_strips(
         for pixels, start in ((image, 0), (edge, width - width % _STEP)):
             _fill_strip(pixels, top, strip, start)
         for row in range(0, _STORED, 8):
-            is_chroma = int(row >= _BLUE)
+            is_chroma = int(row >= _BLUE)  # Its rows are half as wide, rounded up.
             code_blocks(strip, row, (width + is_chroma) >> is_chroma, quantizer[is_chroma])
         # A strip's last row waits for the chroma of the next strip.
         for y in range(max(top - 1, 0), stop - 1 if stop < height else height):
@@ -136,5 +136,8 @@ def _widened(line: Array, at: int, reach: int) -> Lanes:
 
 @helper
 def _weighted(chroma: Lanes, weight: int) -> Lanes:
-    """Multiply by a weight in 16,384ths, and round. No chroma tells that from libjpeg's 16 bits."""
+    """Multiply by a weight in 16,384ths, and round.
+
+    libjpeg's two weights are in 65,536ths, but they give the same result for every chroma value.
+    """
     return (scaled(chroma * 64, weight) + 8) >> 4

@@ -28,7 +28,8 @@ _loaded: set[Subset] = set()
 def load_kernels(subsets: Iterable[Subset], cores: int, frost: Textures | None = None) -> None:
     """Make a tiny image in each of these subsets that is built in."""
     wanted = {subset for subset in subsets if subset.corruption in CORRUPTIONS}
-    # JPEG takes longest to compile, so it must not lie where the two processes meet.
+    # Both processes may compile the kernel at which they meet. JPEG's takes longest, so it goes
+    # last, where the second process starts.
     ordered = sorted(wanted - _loaded, key=lambda own: (own.corruption == "jpeg_compression", own))
     kept = [subset for subset in ordered if subset.corruption in NEVER_SHARED]
     shared = [subset for subset in ordered if subset.corruption not in NEVER_SHARED]

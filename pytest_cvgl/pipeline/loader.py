@@ -92,7 +92,8 @@ class Loader:
         pieces = [Piece() for _ in request.subsets]
         batches: dict[int, Any] = {}
         with naming_shortages("Loading images", LESS_MEMORY):
-            # Python is several times as slow just after a kernel, which empties the caches.
+            # All sources are set up first. Between two images the same Python would run several
+            # times as slowly, because each image pushes it out of the processor's caches.
             sources = {row: self._source(request, row) for row in rows}
             for row in rows:
                 source = sources.pop(row)
