@@ -14,6 +14,11 @@ from pytest_cvgl.corruptions.lanes import Lanes, LanesType, as_lanes, converted,
 from pytest_cvgl.images import Array
 from pytest_cvgl.jit import helper
 
+# LLVM does not reliably find these two instructions in portable code, so we name them. The keys
+# are the numbers of 16-bit values in a register.
+_DOT = {16: "avx2.pmadd.wd", 32: "avx512.pmaddw.d.512"}
+_PACK = {16: "avx2.packssdw", 32: "avx512.packssdw.512"}
+
 
 @in_kernels
 def dealt(_: Any, lanes: Any, hands: Any) -> Any:
@@ -64,8 +69,9 @@ def products(_: Any, a: Any, a_weight: Any, b: Any, b_weight: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = as_lanes(context, builder, a, signature.args, values)
-        weights = _pick(builder, operands[1::2], [0, a.count] * 8)
-        orders = _zip_order(a.count).reshape(2, -1, 16).swapaxes(0, 1).reshape(-1, 16)
+        width = _width(context, a.count)
+        weights = _pick(builder, operands[1::2], [0, a.count] * (width // 2))
+        orders = _zip_order(a.count).reshape(2, -1, width).swapaxes(0, 1).reshape(-1, width)
         sums = [_dot(context, builder, _pick(builder, operands[::2], o), weights) for o in orders]
         return _pick(builder, sums, range(a.count))
 
@@ -79,8 +85,9 @@ def pair_products(_: Any, pairs: Any, a_weight: Any, b_weight: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         both = as_lanes(context, builder, pairs, signature.args[1:], values[1:])
-        weights = _pick(builder, both, [0, pairs.count] * 8)
-        sums = [_dot(context, builder, own, weights) for own in _pieces(builder, values[0], 16)]
+        width = _width(context, pairs.count)
+        weights = _pick(builder, both, [0, pairs.count] * (width // 2))
+        sums = [_dot(context, builder, own, weights) for own in _pieces(builder, values[0], width)]
         return _pick(builder, sums, range(result.count))
 
     return result(pairs, types.int16, types.int16), generate
@@ -96,7 +103,7 @@ def descaled(_: Any, sums: Any, bits: Any) -> Any:
         [shift] = as_lanes(context, builder, sums.dtype, [types.int32], values[1:])
         lines = []
         for value in cgutils.unpack_tuple(builder, values[0]):
-            pieces = _pieces(builder, builder.ashr(value, shift), 8)
+            pieces = _pieces(builder, builder.ashr(value, shift), _width(context, count) // 2)
             packed = [
                 _packed(context, builder, *two)
                 for two in zip(pieces[::2], pieces[1::2], strict=True)
@@ -114,29 +121,38 @@ def scaled(values: Lanes, weight: int) -> Lanes:
 
 
 def _dot(context: Any, builder: Any, pairs: Any, weights: Any) -> Any:
-    """Multiply 16 lanes by their weights, and add each pair."""
-    if _has_avx2(context):
-        return _call_avx2(builder, "pmadd.wd", _vector(32, 8), pairs, weights)
-    terms = builder.mul(*(builder.sext(lanes, _vector(32, 16)) for lanes in (pairs, weights)))
-    return builder.add(*(_pick(builder, [terms], range(first, 16, 2)) for first in (0, 1)))
+    """Multiply a register's lanes by their weights, and add each pair."""
+    width = pairs.type.count
+    if _has(context, "avx2"):
+        return _call_x86(builder, _DOT[width], _vector(32, width // 2), pairs, weights)
+    terms = builder.mul(*(builder.sext(lanes, _vector(32, width)) for lanes in (pairs, weights)))
+    return builder.add(*(_pick(builder, [terms], range(first, width, 2)) for first in (0, 1)))
 
 
 def _packed(context: Any, builder: Any, left: Any, right: Any) -> Any:
-    """Narrow two sets of 8 sums to 16 bits, taking four from each side in turn."""
-    if _has_avx2(context):
-        return _call_avx2(builder, "packssdw", _vector(16, 16), left, right)
-    order = np.arange(16).reshape(2, 2, 4).swapaxes(0, 1)
-    return builder.trunc(_pick(builder, [left, right], order), _vector(16, 16))
+    """Narrow two registers of sums to 16 bits, taking four from each side in turn."""
+    width = 2 * left.type.count
+    if _has(context, "avx2"):
+        return _call_x86(builder, _PACK[width], _vector(16, width), left, right)
+    order = np.arange(width).reshape(2, -1, 4).swapaxes(0, 1)
+    return builder.trunc(_pick(builder, [left, right], order), _vector(16, width))
 
 
-def _has_avx2(context: Any) -> bool:
-    """LLVM does not reliably find AVX2's instructions in the portable code, so we name them."""
-    return "+avx2" in context.codegen().magic_tuple()[2]
+def _width(context: Any, count: int) -> int:
+    """How many of these lanes of 16 bits to handle at once.
+
+    LLVM uses the widest registers for all else, so narrower ones here would cost extra moves.
+    """
+    return 32 if count % 32 == 0 and _has(context, "avx512bw") else 16
 
 
-def _call_avx2(builder: Any, name: str, result: Any, left: Any, right: Any) -> Any:
+def _has(context: Any, feature: str) -> bool:
+    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
+
+
+def _call_x86(builder: Any, name: str, result: Any, left: Any, right: Any) -> Any:
     kind = ir.FunctionType(result, [left.type, right.type])
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.avx2.{name}")
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.{name}")
     return builder.call(function, [left, right])
 
 
