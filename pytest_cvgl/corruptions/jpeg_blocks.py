@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from pytest_cvgl.corruptions.lanes import Lanes, are_zero, reader, store, where
-from pytest_cvgl.corruptions.shuffles import descaled, products, scaled, transposed
+from pytest_cvgl.corruptions.shuffles import REGISTER, descaled, products, scaled, transposed
 from pytest_cvgl.images import Array
 from pytest_cvgl.jit import helper
 
@@ -30,7 +30,7 @@ _LUMA_STEPS = (
 _LOW_CHROMA_STEPS = ((17, 18, 24, 47), (18, 21, 26, 66), (24, 26, 56, 99), (47, 66, 99, 99))
 _CHROMA_STEPS = np.pad(_LOW_CHROMA_STEPS, (0, 4), constant_values=99)
 
-_BLOCKS = 16  # that are coded at once, each in a lane of its own
+_BLOCKS = REGISTER  # that are coded at once, each in a lane of its own
 SPAN = 8 * _BLOCKS  # the columns that they cover
 _read = reader(np.int16, _BLOCKS)
 # In each direction, the first pass keeps 2 of the weights' 13 fractional bits for the second.
@@ -56,9 +56,9 @@ def quantizers(quality: int) -> Array:
 def code_blocks(plane: Array, top: int, width: int, quantizer: Array) -> None:
     """Transform the blocks in the eight rows from `top`, quantize them and transform them back.
 
-    A *span* is 16 blocks side by side, and the plane's rows must hold whole spans. Transposing a
-    row of a span gives eight sets of lanes, one for each column of the blocks. Every step after
-    that treats all lanes alike, until the last transposes them back.
+    A *span* is one block for each lane, side by side, and the plane's rows must hold whole spans.
+    Transposing a row of a span gives eight sets of lanes, one for each column of the blocks. Every
+    step after that treats all lanes alike, until the last transposes them back.
     """
     stride = plane.shape[1]
     corners = range(top * stride, top * stride + width, SPAN)

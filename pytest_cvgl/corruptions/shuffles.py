@@ -7,15 +7,19 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
+from numba import config, types
+from numba.core import cgutils, codegen
 
 from pytest_cvgl.corruptions.lanes import Lanes, LanesType, as_lanes, converted, in_kernels
 from pytest_cvgl.images import Array
 from pytest_cvgl.jit import helper
 
-# LLVM does not reliably find these two instructions in portable code, so we name them. The keys
-# are the numbers of 16-bit values in a register.
+# What Numba compiles for. It keeps the machine code for each set of features apart.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_HAS_AVX2 = "+avx2" in _FEATURES
+REGISTER = 32 if "+avx512bw" in _FEATURES else 16  # the lanes of 16 bits that one register holds
+
+# LLVM does not reliably find these two instructions in portable code, so we name them.
 _DOT = {16: "avx2.pmadd.wd", 32: "avx512.pmaddw.d.512"}
 _PACK = {16: "avx2.packssdw", 32: "avx512.packssdw.512"}
 
@@ -69,10 +73,10 @@ def products(_: Any, a: Any, a_weight: Any, b: Any, b_weight: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = as_lanes(context, builder, a, signature.args, values)
-        width = _width(context, a.count)
+        width = min(REGISTER, a.count)
         weights = _pick(builder, operands[1::2], [0, a.count] * (width // 2))
         orders = _zip_order(a.count).reshape(2, -1, width).swapaxes(0, 1).reshape(-1, width)
-        sums = [_dot(context, builder, _pick(builder, operands[::2], o), weights) for o in orders]
+        sums = [_dot(builder, _pick(builder, operands[::2], o), weights) for o in orders]
         return _pick(builder, sums, range(a.count))
 
     return LanesType(types.int32, a.count)(a, types.int16, b, types.int16), generate
@@ -85,9 +89,9 @@ def pair_products(_: Any, pairs: Any, a_weight: Any, b_weight: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         both = as_lanes(context, builder, pairs, signature.args[1:], values[1:])
-        width = _width(context, pairs.count)
+        width = min(REGISTER, pairs.count)
         weights = _pick(builder, both, [0, pairs.count] * (width // 2))
-        sums = [_dot(context, builder, own, weights) for own in _pieces(builder, values[0], width)]
+        sums = [_dot(builder, own, weights) for own in _pieces(builder, values[0], width)]
         return _pick(builder, sums, range(result.count))
 
     return result(pairs, types.int16, types.int16), generate
@@ -103,11 +107,8 @@ def descaled(_: Any, sums: Any, bits: Any) -> Any:
         [shift] = as_lanes(context, builder, sums.dtype, [types.int32], values[1:])
         lines = []
         for value in cgutils.unpack_tuple(builder, values[0]):
-            pieces = _pieces(builder, builder.ashr(value, shift), _width(context, count) // 2)
-            packed = [
-                _packed(context, builder, *two)
-                for two in zip(pieces[::2], pieces[1::2], strict=True)
-            ]
+            pieces = _pieces(builder, builder.ashr(value, shift), min(REGISTER, count) // 2)
+            packed = [_packed(builder, *two) for two in zip(pieces[::2], pieces[1::2], strict=True)]
             lines.append(_pick(builder, packed, range(count)))
         return context.make_tuple(builder, result, lines)
 
@@ -120,34 +121,22 @@ def scaled(values: Lanes, weight: int) -> Lanes:
     return converted(converted(values, np.int32) * weight >> 16, np.int16)
 
 
-def _dot(context: Any, builder: Any, pairs: Any, weights: Any) -> Any:
+def _dot(builder: Any, pairs: Any, weights: Any) -> Any:
     """Multiply a register's lanes by their weights, and add each pair."""
     width = pairs.type.count
-    if _has(context, "avx2"):
+    if _HAS_AVX2:
         return _call_x86(builder, _DOT[width], _vector(32, width // 2), pairs, weights)
     terms = builder.mul(*(builder.sext(lanes, _vector(32, width)) for lanes in (pairs, weights)))
     return builder.add(*(_pick(builder, [terms], range(first, width, 2)) for first in (0, 1)))
 
 
-def _packed(context: Any, builder: Any, left: Any, right: Any) -> Any:
+def _packed(builder: Any, left: Any, right: Any) -> Any:
     """Narrow two registers of sums to 16 bits, taking four from each side in turn."""
     width = 2 * left.type.count
-    if _has(context, "avx2"):
+    if _HAS_AVX2:
         return _call_x86(builder, _PACK[width], _vector(16, width), left, right)
     order = np.arange(width).reshape(2, -1, 4).swapaxes(0, 1)
     return builder.trunc(_pick(builder, [left, right], order), _vector(16, width))
-
-
-def _width(context: Any, count: int) -> int:
-    """How many of these lanes of 16 bits to handle at once.
-
-    LLVM uses the widest registers for all else, so narrower ones here would cost extra moves.
-    """
-    return 32 if count % 32 == 0 and _has(context, "avx512bw") else 16
-
-
-def _has(context: Any, feature: str) -> bool:
-    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
 
 
 def _call_x86(builder: Any, name: str, result: Any, left: Any, right: Any) -> Any:

@@ -1,6 +1,5 @@
 """The JPEG step has no file, and must still give the very pixels of OpenCV's round trip."""
 
-import os
 import subprocess
 import sys
 
@@ -16,6 +15,7 @@ from pytest_cvgl.corruptions.jpeg_blocks import quantizers
 from pytest_cvgl.corruptions.jpeg_step import through_jpeg
 from pytest_cvgl.images import read_image
 from support.pictures import scene
+from support.processors import PROCESSORS, checking_bounds_on
 
 QUALITIES = range(1, 101)
 
@@ -112,17 +112,20 @@ def test_every_layout_shares_one_compilation_and_stays_as_it_was(image):
     assert {len(kernel.signatures) for kernel in kernels} == {1}
 
 
-def test_a_processor_without_wide_vectors_gives_the_same_pixels(tmp_path):
-    image = saturated(45, 277)
-    np.save(tmp_path / "image.npy", image)
+@pytest.mark.parametrize("processor", PROCESSORS)
+def test_each_width_of_register_gives_the_same_pixels_within_its_arrays(tmp_path, processor):
+    images = [saturated(45, width) for width in (1, 127, 256, 277, 513)]
+    np.savez(tmp_path / "images.npz", *images)
     script = (
         "import numpy as np; from pytest_cvgl.corruptions.jpeg_step import through_jpeg;"
-        "np.save('out.npy', [through_jpeg(np.load('image.npy'), q) for q in range(1, 101)])"
+        "np.savez('out.npz', *([through_jpeg(image, q) for q in range(1, 101)]"
+        " for image in np.load('images.npz').values()))"
     )
-    environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
-    expected = [through_opencv(image, quality) for quality in QUALITIES]
-    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), expected)
+    variables = checking_bounds_on(processor, tmp_path)
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=variables, check=True)
+    with np.load(tmp_path / "out.npz") as results:
+        for image, theirs in zip(images, results.values(), strict=True):
+            np.testing.assert_array_equal(theirs, [through_opencv(image, q) for q in QUALITIES])
 
 
 def test_reading_images_needs_no_numba():

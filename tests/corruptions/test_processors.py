@@ -1,24 +1,20 @@
 """The pixels are the same whichever instructions Numba and OpenCV choose."""
 
-import os
 import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 from pytest_cvgl import corrupt
 from pytest_cvgl.corruptions import CORRUPTIONS
 from pytest_cvgl.subsets import subsets_of
 from support.pictures import scene
+from support.processors import NARROWER, checking_bounds_on
 
 # The first image is large enough for rare roundings to show. The others are narrower than lanes.
 SHAPES = (231, 613), (32, 32), (67, 33)
 SUBSETS = subsets_of(*(name for name in CORRUPTIONS if name != "frost"))
-OLDEST_PROCESSOR = {
-    "NUMBA_CPU_NAME": "generic",
-    "OPENCV_CPU_DISABLE": "AVX512-SKX,AVX2,FP16,AVX,SSE4.2,SSE4.1",
-    "OPENCV_IPP": "disabled",
-}
 SCRIPT = """
 import sys
 import numpy as np
@@ -33,14 +29,13 @@ np.savez(results, **{
 """
 
 
-def test_the_oldest_processor_gives_the_same_pixels_and_reads_within_its_arrays(tmp_path):
+@pytest.mark.parametrize("processor", NARROWER)
+def test_an_older_processor_gives_the_same_pixels_and_reads_within_its_arrays(tmp_path, processor):
     images = {str(shape): scene(*shape) for shape in SHAPES}
     given, results = tmp_path / "images.npz", tmp_path / "results.npz"
     np.savez(given, **images)
-    # Numba's cache does not tell checked kernels from unchecked ones, so these get their own.
-    checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-c", SCRIPT, given, results, *map(str, SUBSETS)]
-    subprocess.run(command, env=os.environ | OLDEST_PROCESSOR | checked, check=True)
+    subprocess.run(command, env=checking_bounds_on(processor, tmp_path), check=True)
 
     with np.load(results) as theirs:
         different = [

@@ -13,12 +13,8 @@ from pytest_cvgl import DataError, corrupt, evaluate, load_results, open_dataset
 from pytest_cvgl.cli import main
 from pytest_cvgl.corruptions.frost_textures import procedural_textures
 from support.pictures import scene
+from support.processors import OLDEST
 
-OLDER_PROCESSOR = {
-    "OPENCV_CPU_DISABLE": "AVX512-SKX,AVX2,FMA3,AVX",
-    "OPENCV_IPP": "disabled",
-    "NUMBA_CPU_NAME": "generic",
-}
 MINE = """
 import os
 
@@ -56,7 +52,7 @@ def elsewhere(tmp_path_factory):
     folder = tmp_path_factory.mktemp("elsewhere")
     (folder / "mine.py").write_text(MINE)
     np.save(folder / "scene.npy", scene(1024, 2048))
-    variables = os.environ | OLDER_PROCESSOR | {"CVGL_CACHE_DIR": str(folder / "cache")}
+    variables = os.environ | OLDEST | {"CVGL_CACHE_DIR": str(folder / "cache")}
     subprocess.run([sys.executable, "-c", ELSEWHERE], cwd=folder, env=variables, check=True)
     return folder
 
