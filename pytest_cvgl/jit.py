@@ -1,11 +1,14 @@
 """Numba, configured once."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import register_jitable
+
+from pytest_cvgl.storage import digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,6 +25,9 @@ def kernel(function: Function) -> Function:
     if they count up from zero over slices or use unsigned indices: Numba must otherwise allow
     for negative ones.
     """
+    # Numba names the cached file after the function, and checks only the function's own source
+    # file. But the machine code also holds the helpers and constants of the files beside it.
+    function.__qualname__ += f"_{_version_of(Path(function.__code__.co_filename).parent)}"
     allocates = function.__annotations__["return"] is not None
     compiled = partial(numba.njit, function, nogil=True, _nrt=allocates, **_OPTIONS)
     try:
@@ -35,3 +41,8 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Make a function that only kernels call. With no wrapper for Python, it compiles sooner."""
     return register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function)
+
+
+@cache
+def _version_of(folder: Path) -> str:
+    return digest(*(path.read_bytes() for path in sorted(folder.glob("[!.]*.py"))))[:8]

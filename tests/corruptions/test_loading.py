@@ -30,6 +30,16 @@ subprocess.Popen.__enter__ = lambda process: (process.wait(), start(process))[1]
 loading.load_kernels(subsets_of("contrast", "glass_blur"), cores=2)
 print(digital._scale_and_offset.stats.cache_hits.total())
 """
+CALLS_A_HELPER = """
+from inner import inner
+from pytest_cvgl.jit import helper, kernel
+
+helper(inner)
+
+@kernel
+def outer() -> int:
+    return inner()
+"""
 
 
 def printed_by(script, *arguments, **variables):
@@ -52,3 +62,13 @@ def test_no_process_starts_once_the_kernels_are_compiled(monkeypatch):
     monkeypatch.setattr(loading, "_loaded", set())
     monkeypatch.delattr(subprocess, "Popen")
     load_kernels(subsets_of("contrast"), cores=2)
+
+
+def test_a_cached_kernel_follows_an_edit_to_a_helper_in_another_file(tmp_path):
+    (tmp_path / "outer.py").write_text(CALLS_A_HELPER)
+    script = "from outer import outer; print(outer(), outer.stats.cache_hits.total())"
+    printed = []
+    for value in (1, 1, 20):
+        (tmp_path / "inner.py").write_text(f"def inner(): return {value}")
+        printed.append(printed_by(script, PYTHONPATH=str(tmp_path)))
+    assert printed == [["1", "0"], ["1", "1"], ["20", "0"]]
