@@ -33,7 +33,7 @@ from pytest_cvgl.images import (
 )
 from pytest_cvgl.locks import lock_for
 from pytest_cvgl.options import Options
-from pytest_cvgl.results.provenance import changed_pixels
+from pytest_cvgl.results.provenance import edited_corruptions
 from pytest_cvgl.storage import write_whole
 from pytest_cvgl.subsets import CLEAN, MIXED, Subset, in_order, subset_named
 
@@ -174,14 +174,14 @@ def _continued(ours: Manifest, folder: Path) -> Manifest:
         return ours
     own = ours.pixel_source["own_corruptions"], theirs.pixel_source["own_corruptions"]
     source = ours.pixel_source | {"own_corruptions": own[1] | own[0]}
-    changed = changed_pixels(probes_of_export(theirs), probes_of_export(ours))
+    edited = edited_corruptions(probes_of_export(theirs), probes_of_export(ours))
     same = {
         "seed": ours.seed == theirs.seed,
         "layout": ours.is_mixed == theirs.is_mixed,
         "dataset": _have_same_images(ours, theirs),
         **dict.fromkeys(differing_arguments(ours.data_arguments, theirs.data_arguments), False),
         "corruptions": source == theirs.pixel_source | {"own_corruptions": own[0] | own[1]},
-        "corruptions' pixels": not own[1].keys() & changed,
+        "corruptions' pixels": not edited,
     }
     if differing := [name for name, equal in same.items() if not equal]:
         raise OptionError(

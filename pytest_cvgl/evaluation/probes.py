@@ -77,7 +77,11 @@ def probe(plan: Plan, cores: int) -> Provenance:
 
 
 def probes_of_export(export: Manifest) -> Provenance:
-    return Provenance(probe_pixels=export.probe_pixels, probe_sketches=export.probe_sketches)
+    return Provenance(
+        own_corruptions=export.pixel_source["own_corruptions"],
+        probe_pixels=export.probe_pixels,
+        probe_sketches=export.probe_sketches,
+    )
 
 
 def _pattern(height: int, width: int) -> Image:

@@ -151,7 +151,7 @@ def caveats(results: Results) -> list[str]:
     if results.baseline and (drifted := changed_pixels(results.baseline.provenance, about)):
         notes.append(
             f"The pixels of {abbreviate(drifted)} differ from the baseline's, as after a change of "
-            "OpenCV, libjpeg or processor. Part of any difference may come from that."
+            "pytest-cvgl, OpenCV or the processor. Part of any difference may come from that."
         )
     return notes
 

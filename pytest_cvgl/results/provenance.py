@@ -23,6 +23,8 @@ _BENCHMARK = _ONE_RUN | Match.BASELINE
 _MODEL = _ONE_RUN | Match.WORKERS
 _NEVER = Match(0)
 _OF_FILES = ("gallery_files", "gallery_content")
+# The source hash of `lens_occlusion` and the other extra corruptions that release 0.1.0 came with.
+_RELEASED_EXTRAS = "3bdeb6a194e51c47b22ef15823919f86"
 
 
 class Provenance(TypedDict, total=False):
@@ -135,8 +137,20 @@ def changed_pixels(first: Provenance, second: Provenance) -> list[str]:
 
 
 def edited_corruptions(first: Provenance, second: Provenance) -> list[str]:
+    """The corruptions outside the 80 whose pixels changed by more than rounding, or may have.
+
+    Release 0.1.0 recorded no sketches, so any change counts. The extras that came with it are
+    excused while their source is the same, since the protocol's version covers all else they use.
+    """
+    runs = first, second
+
+    def is_excused(name: str) -> bool:
+        sources = {run.get("own_corruptions", {}).get(name) for run in runs}
+        has_sketches = all(name in run.get("probe_sketches", {}) for run in runs)
+        return sources == {_RELEASED_EXTRAS} and not has_sketches
+
     own = second.get("own_corruptions", {})
-    return [name for name in changed_pixels(first, second) if name in own]
+    return [name for name in changed_pixels(first, second) if name in own and not is_excused(name)]
 
 
 @cache

@@ -1,9 +1,11 @@
 """Work from a processor that rounds differently serves here, unless something really changed."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -112,10 +114,30 @@ def test_a_released_baseline_of_the_demo_travels_too(here):
     del baseline.provenance["generated_as"], baseline.provenance["probe_sketches"]
     baseline.provenance["gallery_files"] = "of other sizes"
     baseline.truth.labels[:] += 1
+    baseline.provenance["probe_pixels"]["lens_occlusion"] = "rounded otherwise"
     demo = open_dataset("demo", size=6)
-    evaluate(Polar(), demo, "frost-1", baseline=baseline, loaders=0)
-    with pytest.raises(DataError, match="another version of your corruption smudge"):
+    evaluate(Polar(), demo, "frost-1,lens_occlusion-5", baseline=baseline, loaders=0)
+    with pytest.raises(DataError, match="your corruption smudge, or on a processor that rounds"):
         evaluate(Polar(), demo, "mine.py:smudge-1", baseline=baseline, loaders=0)
     baseline.provenance["dataset_queries"] += 1
     with pytest.raises(DataError, match="size of the split: 7 there, 6 here"):
         evaluate(Polar(), demo, "frost-1", baseline=baseline, loaders=0)
+
+
+@pytest.mark.parametrize(("name", "status"), [("lens_occlusion", 0), ("mine.py:smudge", 4)])
+def test_a_released_export_goes_on_with_our_extras_but_not_with_a_users(here, name, status):
+    path = Path("exported/cvgl-export.json")
+    manifest = json.loads(path.read_text())
+    del manifest["probe_sketches"]
+    manifest["probe_pixels"]["lens_occlusion"] = "rounded otherwise"
+    path.write_text(json.dumps(manifest))
+    assert main([*EXPORT, f"--subsets={name}-2"]) == status
+
+
+def test_a_released_baseline_of_a_namesake_of_our_extra_is_refused(here):
+    baseline = load_results("base")
+    del baseline.provenance["probe_sketches"]
+    baseline.provenance["own_corruptions"]["lens_occlusion"] = "of a user's file"
+    baseline.provenance["probe_pixels"]["lens_occlusion"] = "other pixels"
+    with pytest.raises(DataError, match="another version of your corruption lens_occlusion"):
+        evaluate(Polar(), open_dataset("demo", size=6), "lens_occlusion-5", baseline=baseline)
