@@ -22,7 +22,7 @@ from pytest_cvgl.tasks.gallery import Gallery
 from pytest_cvgl.tasks.task import Answers, Question
 
 _MOST_CORRUPTIONS = 8
-_BLOCKS_FOR_EACH_FURTHER_WORKER = 3
+_LEAST_BUSY = 0.8  # the share of a sweep's time that its workers must be at work
 _DESCRIPTOR_BYTES_IN_A_UNIT = 2**29  # they wait on the device until their block is ranked
 _FEWEST_PIXELS = 100_000  # a smaller image is decoded in no time
 
@@ -41,7 +41,8 @@ def sweeps_of(plan: Plan, sample: Meta, descriptor_bytes: int, workers: int) -> 
     # Corrupted tiles' features wait on the device for their queries, a batch for each subset.
     can_share = is_large and not plan.corrupts_tiles
     # Workers divide a sweep by blocks. With too few of those, they must divide the corruptions.
-    has_work_for_all = len(plan.blocks) > _BLOCKS_FOR_EACH_FURTHER_WORKER * (workers - 1)
+    longest_turn = sum(map(len, plan.blocks[::workers]))
+    has_work_for_all = len(plan.queries) >= _LEAST_BUSY * workers * longest_turn
     together = max(1, min(room, _MOST_CORRUPTIONS)) if can_share and has_work_for_all else 1
     names = dict.fromkeys(subset.corruption for subset in plan.subsets)
     sweeps = {

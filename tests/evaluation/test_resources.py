@@ -140,7 +140,8 @@ def test_corruptions_share_a_decoding_as_far_as_memory_allows(
 
 
 @pytest.mark.parametrize(
-    ("queries", "workers", "sweeps"), [(24, 1, 4), (24, 2, 17), (256, 2, 4), (256, 8, 17)]
+    ("queries", "workers", "sweeps"),
+    [(24, 1, 4), (24, 2, 17), (70, 2, 17), (120, 2, 4), (257, 2, 4), (256, 8, 17), (512, 8, 4)],
 )
 def test_workers_with_few_blocks_divide_the_corruptions(tiny, queries, workers, sweeps):
     many = [tiny.queries[0]._replace(id=str(number)) for number in range(queries)]
