@@ -33,9 +33,9 @@ PHOTOGRAPHS = {
 FEW_VALUES = torch.nn.Sequential(torch.nn.MaxPool2d(1, stride=32), torch.nn.Flatten())
 
 
-def photographs(size: str, count: int | None = None) -> pytest_cvgl.Dataset:
+def photographs(size: str, count: int) -> pytest_cvgl.Dataset:
     """VIGOR has one photograph, so its first image is mirrored to make a second."""
-    pattern, usual = PHOTOGRAPHS[size]
+    pattern, _ = PHOTOGRAPHS[size]
     paths = sorted(Path(os.environ["CVGL_REFERENCE_DIR"], "data").resolve().glob(pattern))
     mirrored = Path(os.environ["CVGL_CACHE_DIR"], f"{size}-mirrored.jpg")
     if len(paths) == 1:
@@ -45,7 +45,7 @@ def photographs(size: str, count: int | None = None) -> pytest_cvgl.Dataset:
         paths.append(mirrored)
     queries = [pytest_cvgl.Query(path.stem, path, path.stem) for path in paths]
     tiles = [pytest_cvgl.Tile(path.stem, path) for path in paths]
-    return repeated(pytest_cvgl.Dataset(queries, tiles), count or usual)
+    return repeated(pytest_cvgl.Dataset(queries, tiles), count)
 
 
 def processor_seconds() -> tuple[float, float]:
@@ -62,8 +62,8 @@ def per_image(images: int, work) -> dict[str, float]:
     return {name: 1000 * value / images for name, value in seconds.items()}
 
 
-def scoring(size: str) -> dict[str, float]:
-    model, dataset = Network(sample4geo_preprocessing, FEW_VALUES), photographs(size)
+def scoring(size: str, queries: str) -> dict[str, float]:
+    model, dataset = Network(sample4geo_preprocessing, FEW_VALUES), photographs(size, int(queries))
     pytest_cvgl.evaluate(model, dataset, queries=2, device="cpu")
     return per_image(
         81 * len(dataset.queries), lambda: pytest_cvgl.evaluate(model, dataset, device="cpu")
@@ -81,12 +81,13 @@ class Files(torch.utils.data.Dataset):
         return len(self.paths)
 
 
-def stored(size: str) -> dict[str, float]:
+def stored(size: str, queries: str) -> dict[str, float]:
     """A plain DataLoader reads our export of the same subsets, from the page cache."""
     from pytest_cvgl.commands.export import export
     from pytest_cvgl.options import Options
 
-    dataset, folder = photographs(size), Path(os.environ["CVGL_CACHE_DIR"], f"{size}-C")
+    dataset = photographs(size, int(queries))
+    folder = Path(os.environ["CVGL_CACHE_DIR"], f"{size}-C")
     distinct = replace(dataset, queries=dataset.queries[: len(dataset.gallery)])
     export(distinct, folder, Options(subsets="all"), dry_run=False)
     paths = sorted(folder.glob("*/**/*.jpg")) * (len(dataset.queries) // len(distinct.queries))
@@ -115,19 +116,19 @@ def one_call(queries: str) -> dict[str, float]:
     return per_image(1, lambda: pytest_cvgl.evaluate(model, dataset, "mixed", device="cpu"))
 
 
-def compare(folder: Path, repeats: int, parts: list[str]) -> None:
+def compare(folder: Path, repeats: int, parts: list[str], count: int | None) -> None:
     archive = subprocess.Popen(
         ["git", "archive", FIRST_RELEASE], cwd=PROJECT, stdout=subprocess.PIPE
     )
     tarfile.open(fileobj=archive.stdout, mode="r|").extractall(folder / "release", filter="data")  # noqa: SIM115
 
     def least(*jobs: tuple[str, str, bool]) -> list[dict[str, float]]:
-        def run(function: str, argument: str, is_release: bool) -> dict[str, float]:
+        def run(function: str, arguments: str, is_release: bool) -> dict[str, float]:
             variables = {
                 "CVGL_CACHE_DIR": str(folder),
                 "PYTHONPATH": str(folder / "release" if is_release else PROJECT),
             }
-            command = [sys.executable, __file__, "--measure", function, argument]
+            command = [sys.executable, __file__, "--measure", function, *arguments.split()]
             done = subprocess.run(
                 command, env=os.environ | variables, capture_output=True, text=True
             )
@@ -143,8 +144,9 @@ def compare(folder: Path, repeats: int, parts: list[str]) -> None:
         ]
 
     for size in (part for part in parts if part in PHOTOGRAPHS):
+        work = f"{size} {count or PHOTOGRAPHS[size][1]}"
         old, new, read = least(
-            ("scoring", size, True), ("scoring", size, False), ("stored", size, False)
+            ("scoring", work, True), ("scoring", work, False), ("stored", work, False)
         )
         print(
             f"{size}'s size: {new['all']:.2f} ms of processor time an image, {new['own']:.3f} "
@@ -167,10 +169,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--only", nargs="+", default=[*PHOTOGRAPHS, "gil", "calls"])
-    parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--queries", type=int, help="default: 128 of CVUSA's size, or else 32")
+    parser.add_argument("--measure", nargs="+", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
-        print(json.dumps(globals()[options.measure[0]](options.measure[1])))
+        print(json.dumps(globals()[options.measure[0]](*options.measure[1:])))
     else:
         with tempfile.TemporaryDirectory() as temporary:
-            compare(Path(temporary), options.repeats, options.only)
+            compare(Path(temporary), options.repeats, options.only, options.queries)
