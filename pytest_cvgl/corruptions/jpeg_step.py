@@ -13,13 +13,7 @@ import numpy as np
 from pytest_cvgl.corruptions.filters import scratch
 from pytest_cvgl.corruptions.jpeg_blocks import SPAN, code_blocks, quantizers
 from pytest_cvgl.corruptions.lanes import Lanes, converted, reader, store, store_what_fits
-from pytest_cvgl.corruptions.shuffles import (
-    dealt,
-    descaled,
-    interleaved,
-    products,
-    scaled,
-)
+from pytest_cvgl.corruptions.shuffles import dealt, descaled, interleaved, products, scaled
 from pytest_cvgl.images import Array, Image
 from pytest_cvgl.jit import helper, kernel
 
