@@ -117,7 +117,8 @@ def test_a_released_baseline_of_the_demo_travels_too(here):
     baseline.provenance["probe_pixels"]["lens_occlusion"] = "rounded otherwise"
     demo = open_dataset("demo", size=6)
     evaluate(Polar(), demo, "frost-1,lens_occlusion-5", baseline=baseline, loaders=0)
-    with pytest.raises(DataError, match="your corruption smudge, or on a processor that rounds"):
+    refusal = "another version of your corruption smudge, or on a processor that rounds"
+    with pytest.raises(DataError, match=refusal):
         evaluate(Polar(), demo, "mine.py:smudge-1", baseline=baseline, loaders=0)
     baseline.provenance["dataset_queries"] += 1
     with pytest.raises(DataError, match="size of the split: 7 there, 6 here"):

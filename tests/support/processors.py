@@ -7,7 +7,7 @@ from llvmlite.binding import get_host_cpu_features
 
 OLDEST = {
     "NUMBA_CPU_NAME": "generic",
-    "OPENCV_CPU_DISABLE": "AVX512-SKX,AVX2,FP16,AVX,SSE4.2,SSE4.1",
+    "OPENCV_CPU_DISABLE": "AVX512-SKX,AVX2,FMA3,FP16,AVX,SSE4.2,SSE4.1",
     "OPENCV_IPP": "disabled",
 }
 _AVX2 = {
