@@ -14,12 +14,13 @@ from pytest_cvgl.corruptions.lanes import Lanes, LanesType, as_lanes, converted,
 from pytest_cvgl.images import Array
 from pytest_cvgl.jit import helper
 
-# What Numba compiles for. It keeps the machine code for each set of features apart.
+# The processor's features that Numba compiles for. Each set of them has its own cached kernels.
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 _HAS_AVX2 = "+avx2" in _FEATURES
 REGISTER = 32 if "+avx512bw" in _FEATURES else 16  # the lanes of 16 bits that one register holds
 
-# LLVM does not reliably find these two instructions in portable code, so we name them.
+# LLVM does not reliably find these two instructions in portable code, so we name them. Each has
+# one name for registers of 16 lanes, and another for those of 32.
 _DOT = {16: "avx2.pmadd.wd", 32: "avx512.pmaddw.d.512"}
 _PACK = {16: "avx2.packssdw", 32: "avx512.packssdw.512"}
 

@@ -41,8 +41,8 @@ def sweeps_of(plan: Plan, sample: Meta, descriptor_bytes: int, workers: int) -> 
     # Corrupted tiles' features wait on the device for their queries, a batch for each subset.
     can_share = is_large and not plan.corrupts_tiles
     # Workers divide a sweep by blocks. With too few of those, they must divide the corruptions.
-    longest_turn = sum(map(len, plan.blocks[::workers]))
-    has_work_for_all = len(plan.queries) >= _LEAST_BUSY * workers * longest_turn
+    most_queries_for_one = sum(map(len, plan.blocks[::workers]))  # if they take blocks in turn
+    has_work_for_all = len(plan.queries) >= _LEAST_BUSY * workers * most_queries_for_one
     together = max(1, min(room, _MOST_CORRUPTIONS)) if can_share and has_work_for_all else 1
     names = dict.fromkeys(subset.corruption for subset in plan.subsets)
     sweeps = {

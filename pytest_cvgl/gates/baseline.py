@@ -105,11 +105,13 @@ def check_same_benchmark(baseline: Results, run: Results) -> None:
                     "heading in the model's Pose and in the dataset, or make a new baseline."
                 )
     for name in edited_corruptions(theirs, ours):
-        doubt = ", or on a processor that rounds it differently. Release 0.1.0 did not record which"
-        is_certain = name in theirs.get("probe_sketches", {})
-        raise _refusal(
-            f"was scored on another version of your corruption {name}{'' if is_certain else doubt}"
-        )
+        cause = f"was scored on another version of your corruption {name}"
+        if name not in theirs.get("probe_sketches", {}):
+            cause += (
+                ", or on a processor that rounds it differently. Release 0.1.0 recorded too little "
+                "to tell the two apart"
+            )
+        raise _refusal(cause)
 
 
 def _check_soundness(baseline: Results, run: Results) -> None:

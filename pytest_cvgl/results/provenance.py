@@ -139,8 +139,9 @@ def changed_pixels(first: Provenance, second: Provenance) -> list[str]:
 def edited_corruptions(first: Provenance, second: Provenance) -> list[str]:
     """The corruptions outside the 80 whose pixels changed by more than rounding, or may have.
 
-    Release 0.1.0 recorded no sketches, so any change counts. The extras that came with it are
-    excused while their source is the same, since the protocol's version covers all else they use.
+    Release 0.1.0 recorded no sketches, so any change from its pixels counts. The extra corruptions
+    that came with it are an exception. While their source file is the same, no user has edited
+    them, so they are treated as the 80 are.
     """
     runs = first, second
 
